@@ -1,0 +1,53 @@
+"""Value each party's data in a Flower federation and split a reward by it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from drdv_fl.contributions.deviation import model_deviation as model_deviation
+    from drdv_fl.contributions.robust import drge as drge
+    from drdv_fl.contributions.valuation import Valuation as Valuation
+    from drdv_fl.errors import ConsortiumError as ConsortiumError
+    from drdv_fl.errors import InputError as InputError
+    from drdv_fl.features.kernel import ntk as ntk
+    from drdv_fl.flower.client import contribute as contribute
+    from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
+    from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
+    from drdv_fl.identity.keys import create_key as create_key
+    from drdv_fl.identity.roster import create_roster as create_roster
+    from drdv_fl.local import value_parties as value_parties
+    from drdv_fl.report.folder import write_report as write_report
+    from drdv_fl.rewards.allocation import Allocation as Allocation
+    from drdv_fl.rewards.allocation import allocate as allocate
+    from drdv_fl.rewards.policy import RewardPolicy as RewardPolicy
+
+# Names load on first use, so that the command line starts without torch and the core runs without Flower.
+_HOMES = {
+    "Allocation": "rewards.allocation",
+    "ConsortiumError": "errors",
+    "DRDVStrategy": "flower.strategy",
+    "InProcessGrid": "flower.grid",
+    "InputError": "errors",
+    "RewardPolicy": "rewards.policy",
+    "Valuation": "contributions.valuation",
+    "allocate": "rewards.allocation",
+    "contribute": "flower.client",
+    "create_key": "identity.keys",
+    "create_roster": "identity.roster",
+    "drge": "contributions.robust",
+    "model_deviation": "contributions.deviation",
+    "ntk": "features.kernel",
+    "value_parties": "local",
+    "write_report": "report.folder",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,49 @@
+"""Moving users' arrays to torch, to a device, and back."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drdv_fl.errors import InputError
+
+Device = str | torch.device
+
+
+def resolve_device(device: Device) -> torch.device:
+    """Turn "auto" into CUDA where there is a card and the CPU elsewhere."""
+    if device == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        resolved = torch.device(device)
+    except RuntimeError as error:
+        raise InputError(f"device must be 'auto', 'cpu' or 'cuda[:N]', got {device!r}.") from error
+    if resolved.type == "cuda" and not torch.cuda.is_available():
+        raise InputError(f"device={device!r} was asked for, but torch finds no CUDA card. Use 'auto' or 'cpu'.")
+    return resolved
+
+
+def as_tensor(array: Any, what: str) -> Tensor:
+    """A tensor from a tensor, a NumPy array, a DataFrame or nested lists of numbers."""
+    if isinstance(array, Tensor):
+        return array.detach()
+    try:
+        values = np.asarray(array)
+        # A DataFrame that mixes floats and bools arrives as objects.
+        return torch.from_numpy(np.array(values, dtype=float if values.dtype == object else None, order="C"))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers.") from error
+
+
+def as_finite(array: Any, what: str, device: Device) -> Tensor:
+    """`array` in float64 on `device`, with NaN and infinity refused."""
+    tensor = as_tensor(array, what).to(resolve_device(device), torch.float64)
+    if not tensor.isfinite().all():
+        raise InputError(f"{what} must be finite, but holds NaN or infinite values.")
+    return tensor
+
+
+def like(result: Tensor, given: Any) -> Any:
+    """`result` as the kind of array that the user gave: a tensor on its device, or else NumPy."""
+    return result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()

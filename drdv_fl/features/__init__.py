@@ -1,0 +1,1 @@
+"""From a model and its input rows to NTK gradient features."""

@@ -1,0 +1,63 @@
+"""Every reason for which a party can be flagged.
+
+A party that fails sends one of these codes and nothing else, so no exception text can leave it.
+"""
+
+from enum import StrEnum
+
+
+class Flag(StrEnum):
+    """A status code and its explanation in plain words."""
+
+    reason: str
+
+    def __new__(cls, code: str, reason: str = "") -> "Flag":
+        flag = str.__new__(cls, code)
+        flag._value_, flag.reason = code, reason
+        return flag
+
+    # The party declines.
+    FAILED = "failed", "Its app raised an error or crashed. The cause is in the party's own log."
+    NO_ROWS = "no-rows", "It has no rows."
+    TOO_FEW_ROWS = "too-few-rows", "It has too few rows to send a summary that protects its patients."
+    TOO_FEW_CASES = "too-few-cases", "So few of its labels differ from the rest that a summary would expose them."
+    NOT_FINITE = "not-finite", "Its data, gradients or summary hold NaN or infinite values."
+    WRONG_SHAPE = "wrong-shape", "Its data or summary has the wrong shape."
+    BAD_LABELS = "bad-labels", "Its labels do not fit the model or the task."
+    BAD_MODEL = "bad-model", "The model does not run on its rows, or gives no gradient."
+    BAD_KEY = "bad-key", "Its key or its copy of the roster is missing, unreadable or does not match."
+    WRONG_MODE = "wrong-mode", "The run is a rehearsal, and it has a key or did not pass rehearsal=True."
+
+    # The server cannot use what came.
+    NO_REPLY = "no-reply", "It did not answer in time."
+    MALFORMED = "malformed", "Its reply is not a summary that this version can read."
+    UNVERIFIED = "unverified", "Its reply is not signed by a member's key for this roster and period."
+    DUPLICATE = "duplicate", "More than one node answered under its name."
+    MISMATCH = "mismatch", "Its model, secret, task or feature size differs from the other parties'."
+    LATE = "late", "It joined after training began, and its summary could not be combined with the others."
+
+    # The screen sets it aside.
+    IMPOSSIBLE = "impossible", "No real set of rows can produce its summary."
+    CONSTANT_LABELS = "constant-labels", "All its labels are the same, so they carry nothing to learn."
+    OUTLYING_INPUTS = "outlying-inputs", "Its features are far larger than the median party's."
+    CONTRARY_LABELS = "contrary-labels", "Its labels run against what the other parties' model predicts."
+
+    # It is valued and paid, but a person should look.
+    DOUBTFUL_LABELS = "doubtful-labels", "Its labels agree with the other parties' model far less than theirs do."
+    NEVER_TRAINED = "never-trained", "It was asked to train and never did. Check before paying."
+
+
+DECLINES = frozenset(
+    {
+        Flag.FAILED,
+        Flag.NO_ROWS,
+        Flag.TOO_FEW_ROWS,
+        Flag.TOO_FEW_CASES,
+        Flag.NOT_FINITE,
+        Flag.WRONG_SHAPE,
+        Flag.BAD_LABELS,
+        Flag.BAD_MODEL,
+        Flag.BAD_KEY,
+        Flag.WRONG_MODE,
+    }
+)
