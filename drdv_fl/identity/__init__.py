@@ -1,0 +1,1 @@
+"""Who the parties are: their keys, the roster, and the consortium secret."""

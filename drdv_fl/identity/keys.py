@@ -1,0 +1,92 @@
+"""A party's keys: Ed25519 to sign what it sends, X25519 to open the consortium secret."""
+
+import secrets
+from pathlib import Path
+from typing import Literal
+
+from cryptography.exceptions import InvalidSignature, InvalidTag
+from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from pydantic import Field
+
+from drdv_fl.errors import InputError
+from drdv_fl.identity.documents import Document, Hex32, Name, PathLike, Record
+from drdv_fl.identity.secret import Secret
+from drdv_fl.limits import checked_name
+
+_SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
+_SEAL_INFO = b"drdv-fl/1/consortium secret"
+
+
+class Identity(Record):
+    """The public half of a party's keys."""
+
+    name: Name
+    signing_key: Hex32
+    sealing_key: Hex32
+
+    def signed(self, signature: bytes, data: bytes | memoryview) -> bool:
+        try:
+            Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.signing_key)).verify(signature, data)
+        except InvalidSignature:
+            return False
+        return True
+
+    def seal(self, secret: Secret) -> bytes:
+        public = X25519PublicKey.from_public_bytes(bytes.fromhex(self.sealing_key))
+        return _SUITE.encrypt(secret.value, public, info=_SEAL_INFO)
+
+
+class PublicKey(Identity, Document):
+    kind: Literal["drdv-fl public key"] = "drdv-fl public key"
+
+
+class PrivateKey(Document):
+    kind: Literal["drdv-fl private key"] = "drdv-fl private key"
+    name: Name
+    private_key: Hex32 = Field(repr=False)
+
+    @classmethod
+    def for_rehearsal(cls, name: str, secret: Secret) -> "PrivateKey":
+        """A key that the server can derive too: it shows that a reply is intact, not who sent it."""
+        return cls(version=1, name=checked_name(name), private_key=secret.key(f"party/{name}").hex())
+
+    def public(self) -> PublicKey:
+        return PublicKey(
+            version=1,
+            name=self.name,
+            signing_key=self._signing().public_key().public_bytes_raw().hex(),
+            sealing_key=self._sealing().public_key().public_bytes_raw().hex(),
+        )
+
+    def sign(self, data: bytes) -> bytes:
+        return self._signing().sign(data)
+
+    def unseal(self, sealed: bytes) -> Secret:
+        try:
+            return Secret(_SUITE.decrypt(sealed, self._sealing(), info=_SEAL_INFO))
+        except (InvalidTag, ValueError):
+            raise InputError(f"The key of {self.name!r} does not open the roster's sealed secret.") from None
+
+    def _signing(self) -> Ed25519PrivateKey:
+        return Ed25519PrivateKey.from_private_bytes(Secret(bytes.fromhex(self.private_key)).key("signing"))
+
+    def _sealing(self) -> X25519PrivateKey:
+        return X25519PrivateKey.from_private_bytes(Secret(bytes.fromhex(self.private_key)).key("sealing"))
+
+
+def create_key(name: str, path: PathLike) -> Path:
+    """Write a new private key for party `name` to `path`, readable by its owner only.
+
+    Returns the path of its public half, `path` plus ".pub", which goes to whoever builds the roster.
+    """
+    key = PrivateKey(version=1, name=checked_name(name), private_key=secrets.token_hex(32))
+    public_path = Path(f"{path}.pub")
+    key.save(path, mode=0o600)
+    try:
+        key.public().save(public_path)
+    except (InputError, OSError):
+        Path(path).unlink()
+        raise
+    return public_path

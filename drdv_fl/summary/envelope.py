@@ -1,0 +1,91 @@
+"""A party's signed reply as bytes: its summary, or the code of the reason why it sends none.
+
+Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, then the summary's packed matrix as
+little-endian float64.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, StringConstraints, ValidationError
+
+from drdv_fl.errors import PartyError
+from drdv_fl.flags import DECLINES, Flag
+from drdv_fl.identity.documents import Hex32, Name, Record
+from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_FEATURES
+from drdv_fl.summary.summary import Summary
+
+SIGNATURE_BYTES = 64
+MAX_HEADER_BYTES = 2**17
+MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + 4 * (MAX_FEATURES + MAX_OUTPUTS + 2) ** 2
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a reply is signed for, so that it cannot be replayed in another consortium or period."""
+
+    consortium: str
+    period: str
+
+
+class _Layout(Record):
+    features: int = Field(ge=MIN_FEATURES, le=MAX_FEATURES)
+    outputs: int = Field(ge=1, le=MAX_OUTPUTS)
+    classes: tuple[Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)], ...] | None
+    recipe: Hex32
+
+
+class _Header(Record):
+    kind: Literal["drdv-fl summary"]
+    version: Literal[1]
+    party: Name
+    occasion: Occasion
+    content: _Layout | Flag
+
+
+def sign_reply(content: Summary | Flag, key: PrivateKey, occasion: Occasion) -> bytes:
+    described: _Layout | Flag
+    if isinstance(content, Flag):
+        described, matrix = content, b""
+    else:
+        described = _Layout.model_validate(content, from_attributes=True)
+        matrix = content.packed.astype("<f8").tobytes()
+    header = _Header(kind="drdv-fl summary", version=1, party=key.name, occasion=occasion, content=described)
+    body = header.model_dump_json().encode() + b"\n" + matrix
+    return key.sign(body) + body
+
+
+def open_reply(
+    reply: bytes, identity_of: Callable[[str], Identity | None], occasion: Occasion
+) -> tuple[str, Summary | Flag]:
+    """The name of the party that signed `reply`, and what it sent.
+
+    Raises PartyError when the reply cannot be tied to a party. No array is allocated before then.
+    """
+    end = reply.find(b"\n", SIGNATURE_BYTES, SIGNATURE_BYTES + MAX_HEADER_BYTES)
+    if end < 0 or len(reply) > MAX_BYTES:
+        raise PartyError(Flag.MALFORMED, "The reply has no header, or is too large.")
+    try:
+        header = _Header.model_validate_json(reply[SIGNATURE_BYTES:end], strict=True)
+    except ValidationError as error:
+        raise PartyError(Flag.MALFORMED, "The reply's header is not valid.") from error
+
+    signer = identity_of(header.party)
+    if signer is None or not signer.signed(reply[:SIGNATURE_BYTES], memoryview(reply)[SIGNATURE_BYTES:]):
+        raise PartyError(Flag.UNVERIFIED, "The reply's signature is not a member's.")
+    if header.occasion != occasion:
+        raise PartyError(Flag.UNVERIFIED, "The reply was signed for another roster or period.")
+    if isinstance(header.content, Flag):
+        return header.party, header.content if header.content in DECLINES else Flag.MALFORMED
+    return header.party, _summary(header.content, memoryview(reply)[end + 1 :])
+
+
+def _summary(layout: _Layout, matrix: memoryview) -> Summary | Flag:
+    width = layout.features + 1 + layout.outputs
+    classes_fit = layout.classes is None or len(set(layout.classes)) == len(layout.classes) == layout.outputs
+    if len(matrix) != 4 * width * (width + 1) or not classes_fit:
+        return Flag.WRONG_SHAPE
+    return Summary(np.frombuffer(matrix, dtype="<f8"), **dict(layout))
