@@ -1,0 +1,1 @@
+"""From the parties' summaries to their shares."""
