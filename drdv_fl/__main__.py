@@ -1,0 +1,3 @@
+from drdv_fl.cli.main import app
+
+app(prog_name="drdv-fl")

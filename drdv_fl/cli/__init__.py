@@ -1,0 +1,1 @@
+"""The drdv-fl command."""

@@ -1,0 +1,1 @@
+"""The shells that carry the pipeline over Flower."""

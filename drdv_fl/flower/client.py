@@ -1,0 +1,112 @@
+"""The party's side: a ClientApp that also answers the request for its summary."""
+
+import copy
+import logging
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+from torch import nn
+
+from drdv_fl import limits
+from drdv_fl.arrays import Device
+from drdv_fl.errors import InputError, PartyError, flag_for
+from drdv_fl.features.model import ModelSource
+from drdv_fl.flags import Flag
+from drdv_fl.flower.messages import QUERY, Request, reply_with
+from drdv_fl.flower.site import MIN_ROWS, site_key, site_secret
+from drdv_fl.randomness import seeded
+from drdv_fl.summary.build import BATCH_ROWS, Recipe, summarise
+from drdv_fl.summary.envelope import sign_reply
+from drdv_fl.summary.labels import Task
+from drdv_fl.summary.summary import Summary
+
+log = logging.getLogger("drdv_fl")
+
+
+def contribute(
+    app: ClientApp,
+    *,
+    model: ModelSource,
+    data: Callable[[Context], Any],
+    inputs: str | None = None,
+    target: str | None = None,
+    task: Task | None = None,
+    features: int = limits.FEATURES,
+    batch_size: int = BATCH_ROWS,
+    device: Device = "auto",
+    rehearsal: bool = False,
+    name: Callable[[Context], str] | None = None,
+) -> ClientApp:
+    """Wrap `app` so that it answers `DRDVStrategy`. All other messages go to `app` as before.
+
+    An exception, in the summary or in `app`, is logged on the node; the server gets only a status code.
+
+    Parameters
+    ----------
+    model : torch.nn.Module or callable
+        A factory is called under a seed from the consortium secret. An instance keeps the weights it has now.
+    data : callable
+        From the node's Context to `(X, y)`, a Dataset, a DataLoader, or a pair of loaders whose first one trains.
+    inputs, target, task, features, batch_size, device
+        As in `value_parties`.
+    rehearsal : bool
+        Whether a node without keys may answer a rehearsal, whose summaries the server can unblind.
+    name : callable or None
+        From the Context to the party's name in a rehearsal. The default is "party-" and the partition id.
+    """
+    if not callable(data):
+        raise InputError(f"data must be a function of the node's Context, got a {type(data).__name__}.")
+    recipe = Recipe(model, inputs, target, task, features, batch_size, device)
+    if isinstance(model, nn.Module):
+        # Training may load the server's weights into this very instance, and those must never be used here.
+        recipe = replace(recipe, model=copy.deepcopy(model))
+    return _ContributingApp(app, recipe, data, rehearsal, name)
+
+
+class _ContributingApp(ClientApp):
+    def __init__(
+        self,
+        app: ClientApp,
+        recipe: Recipe,
+        data: Callable[[Context], Any],
+        rehearsal: bool,
+        name: Callable[[Context], str] | None,
+    ) -> None:
+        super().__init__()
+        self._app, self._recipe, self._data, self._rehearsal, self._name = app, recipe, data, rehearsal, name
+        # Handlers that are registered after wrapping belong to the inner app too.
+        for decorator in ("train", "evaluate", "query", "lifespan"):
+            setattr(self, decorator, getattr(app, decorator))
+
+    def __call__(self, message: Message, context: Context) -> Message:
+        try:
+            if message.metadata.message_type != QUERY:
+                return self._app(message, context)
+            # The loader may need what the app's lifespan opens, and neither may shift training's random draws.
+            with seeded(0), getattr(self._app, "_lifespan", nullcontext)(context):
+                return reply_with(self._answer(Request.read(message), context), message)
+        except (Exception, SystemExit) as error:
+            return reply_with(_logged(error), message)
+
+    def _answer(self, request: Request, context: Context) -> bytes:
+        key = site_key(request, context, self._rehearsal, self._name)
+        content: Summary | Flag
+        try:
+            secret = site_secret(request, context, key)
+            min_rows = int(context.node_config.get(MIN_ROWS, limits.MIN_ROWS))
+            content = summarise(lambda: self._data(context), self._recipe, secret, request.period, min_rows)
+        except (Exception, SystemExit) as error:
+            content = _logged(error)
+        return sign_reply(content, key, request.occasion)
+
+
+def _logged(error: BaseException) -> Flag:
+    if isinstance(error, PartyError):
+        log.warning("This party sends no summary (%s): %r", error.flag, str(error))
+    else:
+        log.error("The ClientApp raised an error. The server is told only that it failed.", exc_info=error)
+    return flag_for(error)

@@ -1,0 +1,82 @@
+"""The server's side of the exchange: asking the nodes, and tying each reply to a party."""
+
+from collections import Counter
+from contextlib import suppress
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from drdv_fl.errors import InputError, PartyError
+from drdv_fl.flags import Flag
+from drdv_fl.flower.messages import Request, read_reply
+from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.identity.roster import Roster
+from drdv_fl.identity.secret import Secret
+from drdv_fl.limits import check_party_count, checked_name
+from drdv_fl.summary.envelope import open_reply
+from drdv_fl.summary.summary import Summary
+
+
+class Gathering:
+    """The replies of one run. Pay follows the key that signed, whatever node it came from."""
+
+    def __init__(self, period: str, roster: Roster | None, seed: int) -> None:
+        self._roster, self._seed = roster, seed
+        self._request = Request(period, roster=roster.fingerprint) if roster else Request(period, seed=seed)
+        self._signed: dict[str, Summary | Flag] = {}
+        self._unsigned: dict[int, tuple[str, Flag]] = {}
+        self.party_of: dict[int, str] = {}
+
+    def ask_new_nodes(self, grid: Grid, timeout: float) -> bool:
+        """Ask, in one round trip, every node that has not been asked yet. Returns whether there were any."""
+        asked = self.party_of.keys() | self._unsigned.keys()
+        labels = {node.node_id: node.name for node in grid.get_nodes() if node.node_id not in asked}
+        if not labels:
+            return False
+        check_party_count(len(labels))
+        messages = [self._request.message(node) for node in labels]
+        replies = list(grid.send_and_receive(messages, timeout=timeout))
+        answers = dict(zip(reply_nodes(replies, messages), map(read_reply, replies), strict=True))
+
+        opened = {}
+        for node, label in labels.items():
+            answer = answers.get(node, Flag.NO_REPLY)
+            if isinstance(answer, bytes):
+                try:
+                    opened[node] = open_reply(answer, self._identity, self._request.occasion)
+                    continue
+                except PartyError as error:
+                    answer = error.flag
+            self._unsigned[node] = label, answer
+
+        claims = Counter(name for name, _ in opened.values())
+        for node, (name, content) in opened.items():
+            self.party_of[node] = name
+            # A party that comes back under a new node id keeps the summary that it gave first.
+            if not isinstance(self._signed.get(name), Summary):
+                self._signed[name] = content if claims[name] == 1 else Flag.DUPLICATE
+        return True
+
+    def replies(self) -> dict[str, Summary | Flag]:
+        """A summary or a reason for every party, and for every node that could not be tied to one."""
+        replies = dict(self._signed)
+        members = [member.name for member in self._roster.members] if self._roster else []
+        for node, (label, flag) in sorted(self._unsigned.items()):
+            if members and flag is Flag.NO_REPLY:
+                continue  # if it is a member, it is listed below under its own name
+            name = f"node-{node}"
+            with suppress(InputError):
+                name = checked_name(label) if label not in replies else name
+            replies.setdefault(name, flag)
+        return dict.fromkeys(members, Flag.NO_REPLY) | replies
+
+    def _identity(self, name: str) -> Identity | None:
+        if self._roster:
+            return self._roster.member(name)
+        return PrivateKey.for_rehearsal(name, Secret.for_rehearsal(self._seed)).public()
+
+
+def reply_nodes(replies: list[Message], messages: list[Message]) -> list[int]:
+    """The node that each reply is about. When a node is lost, the SuperLink answers under its own id."""
+    sent = {m.metadata.message_id: m.metadata.dst_node_id for m in messages if m.metadata.message_id}
+    return [sent.get(reply.metadata.reply_to_message_id, reply.metadata.src_node_id) for reply in replies]

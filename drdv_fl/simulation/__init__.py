@@ -1,0 +1,1 @@
+"""From one table to a rehearsal of a whole consortium."""

@@ -1,0 +1,108 @@
+"""Reading a delimited table, with every cell kept as text."""
+
+import csv
+import difflib
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+
+from drdv_fl.errors import InputError
+
+MAX_CELLS = 100_000_000
+MAX_COLUMNS = 2_000
+MAX_TITLE_LINES = 50
+MAX_LINE_LENGTH = 2**17
+CHUNK_CELLS = 2_000_000
+
+
+def folded(text: str) -> str:
+    """`text` without the differences in letter case and spacing that people do not mean."""
+    return " ".join(text.split()).casefold()
+
+
+def find_column(name: str, columns: Iterable[str]) -> str:
+    """The column that a user means by `name`."""
+    known = {folded(column): column for column in columns}
+    if folded(name) in known:
+        return known[folded(name)]
+    near = difflib.get_close_matches(folded(name), known, n=1)
+    hint = f"Did you mean {known[near[0]]!r}?" if near else f"The columns are {list(known.values())!r:.400}."
+    raise InputError(f"There is no column {name!r}. {hint}")
+
+
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """The table in a UTF-8 CSV or TSV file, gzipped or not, indexed by the row number that a spreadsheet shows.
+
+    The header is the first row that names the `required` columns. Anything above it is a title.
+    """
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+            row, separator, header = _header(file, required)
+            table = _body(file, row, separator, header)
+    except UnicodeDecodeError:
+        raise InputError(f"{str(path)!r} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    except (OSError, EOFError, zlib.error, csv.Error, ValueError) as error:
+        raise InputError(f"Cannot read {str(path)!r}. {str(error).strip()}") from error
+    # A column without a name is a row index or a trailing separator, and a repeated header joins two files.
+    table = table.loc[:, [bool(name) for name in header]]
+    key = find_column(required[0], table.columns)
+    filler = table[key].map(folded, na_action="ignore").isin(["", folded(key)])
+    suspects = table[filler].map(folded)
+    empty_or_header = (suspects == "").all(axis=1) | (suspects == [folded(name) for name in table.columns]).all(axis=1)
+    return table.drop(index=suspects.index[empty_or_header])
+
+
+def _header(file: TextIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    wanted = set(map(folded, required))
+    best: tuple[tuple[int, int], list[str]] = (0, 0), []
+    for row, line in enumerate(islice(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), MAX_TITLE_LINES), start=1):
+        try:
+            separator = csv.Sniffer().sniff(line[:1000], delimiters=",;\t|").delimiter
+        except csv.Error:
+            continue
+        names = [
+            " ".join(name.split()) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+        found = wanted.intersection(map(folded, names))
+        if found == wanted:
+            if len(names) > MAX_COLUMNS or len(line) == MAX_LINE_LENGTH:
+                raise InputError(
+                    f"A table may have {MAX_COLUMNS:,} columns and a header of {MAX_LINE_LENGTH:,} characters."
+                )
+            counts = Counter(map(folded, names))
+            if twins := [name for name in names if name and counts[folded(name)] > 1]:
+                raise InputError(f"These columns share a name: {twins!r:.200}. Rename them.")
+            return row, separator, names
+        best = max(best, ((len(found), sum(map(bool, names))), names), key=lambda candidate: candidate[0])
+    if best[1]:
+        for name in required:
+            find_column(name, best[1])
+    raise InputError(f"None of its first {MAX_TITLE_LINES} lines is a header with the columns {list(required)}.")
+
+
+def _body(file: TextIO, header_row: int, separator: str, header: list[str]) -> pd.DataFrame:
+    file.seek(0)
+    chunks, cells = [], 0
+    # The header is read again as data, so that a longer row is an error and never shifts the columns.
+    for chunk in pd.read_csv(
+        file,
+        sep=separator,
+        header=None,
+        skiprows=header_row - 1,
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        chunksize=CHUNK_CELLS // len(header),
+    ):
+        chunks.append(chunk)
+        if (cells := cells + chunk.size) > MAX_CELLS:
+            raise InputError(f"A table may have at most {MAX_CELLS:,} cells.")
+    table = pd.concat(chunks).iloc[1:].set_axis(header, axis=1)
+    return table.set_axis(table.index + header_row)
