@@ -1,0 +1,1 @@
+"""A Flower App that trains with FedAvg and pays each hospital for its data."""

@@ -1,0 +1,26 @@
+"""An ordinary ServerApp, whose FedAvg is wrapped in DRDVStrategy."""
+
+from flwr.app import ArrayRecord, Context
+from flwr.serverapp import Grid, ServerApp
+from flwr.serverapp.strategy import FedAvg
+
+import drdv_fl
+from deviation.task import Net
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    config = context.run_config
+    strategy = drdv_fl.DRDVStrategy(
+        FedAvg(),
+        rewards=drdv_fl.RewardPolicy(budget=str(config["budget"]), currency=str(config["currency"])),
+        roster=str(config["roster"]) or None,
+        rehearsal=not config["roster"],
+        seed=int(config["seed"]),
+        period=str(config["period"]),
+        out=str(config["out"]) or f"payouts-{context.run_id}",
+        notes=["The hospitals are simulated: scikit-learn's breast cancer set was dealt to them at random."],
+    )
+    strategy.start(grid, ArrayRecord(Net().state_dict()), num_rounds=int(config["num-server-rounds"]))
