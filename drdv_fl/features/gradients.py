@@ -14,6 +14,7 @@ from drdv_fl.flags import Flag
 
 PROBE_ROWS = 4
 CHUNK_VALUES = 2**24
+ACTIVATIONS_PER_INPUT = 16  # a rough allowance, which keeps chunks of large images small
 
 
 class RowGradients:
@@ -39,7 +40,8 @@ class RowGradients:
     def __call__(self, rows: Tensor) -> Iterator[dict[str, Gradient]]:
         """The gradients of `rows`, in consecutive chunks small enough to hold in memory."""
         formed = sum(p.numel() for name, p in self.parameters.items() if name not in self._owners)
-        for chunk in model_input(self.net, _finite(rows)).split(max(1, CHUNK_VALUES // max(1, formed))):
+        per_row = 1 + formed + ACTIVATIONS_PER_INPUT * rows[0].numel()
+        for chunk in model_input(self.net, _finite(rows)).split(max(1, CHUNK_VALUES // per_row)):
             # Each pass gets its own copy of the rows, which a model may change in place.
             with exact_autograd():
                 gradients = factored_gradients(self.net, self._owners, chunk.clone())
@@ -59,7 +61,7 @@ class RowGradients:
 
 
 def _finite(rows: Tensor) -> Tensor:
-    if not rows.isfinite().all():
+    if rows.is_floating_point() and rows.numel() and not torch.stack(rows.aminmax()).isfinite().all():
         raise PartyError(Flag.NOT_FINITE, "The inputs hold NaN or infinite values. Fill or drop them first.")
     return rows
 

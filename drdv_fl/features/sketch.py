@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.features.factored import Gradient, Outer
+from drdv_fl.features.factored import Gradient, Outer, flat
 from drdv_fl.randomness import keyed_words
 
 Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
@@ -36,14 +36,15 @@ class Sketch:
         spectrum = None
         for name, gradient in gradients.items():
             hashes = self._hashes[name]
-            if isinstance(gradient, Outer):
+            # A gradient little larger than the sketch is quicker to form than to convolve.
+            if isinstance(gradient, Outer) and hashes.length > 2 * self.size:
                 left, right = (
                     torch.fft.rfft(_scatter(torch.zeros_like(features), factor, axis))
                     for factor, axis in zip(gradient, hashes.axes, strict=True)
                 )
                 spectrum = left.mul_(right) if spectrum is None else spectrum.addcmul_(left, right)
             else:
-                _scatter(features, gradient, hashes.entries)
+                _scatter(features, flat(gradient), hashes.entries)
         return features if spectrum is None else features.add_(torch.fft.irfft(spectrum, self.size))
 
 
@@ -51,7 +52,7 @@ class _ParameterHash:
     """The hashes of one parameter, seen as a matrix of its first axis by the rest."""
 
     def __init__(self, parameter: Tensor, size: int, key: bytes, label: str) -> None:
-        self._size = size
+        self._size, self.length = size, parameter.numel()
         height = len(parameter) if parameter.ndim else 1
         self.axes = [
             _axis_hash(length, size, key, f"{label}/{axis}", parameter)

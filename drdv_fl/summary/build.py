@@ -27,7 +27,7 @@ from drdv_fl.summary.summary import Summary, pack
 
 log = logging.getLogger("drdv_fl")
 
-BATCH_ROWS = 256
+BATCH_ROWS = 512
 
 
 @dataclass(frozen=True)
