@@ -34,20 +34,22 @@ class Gathering:
         if not labels:
             return False
         check_party_count(len(labels))
+        self._unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
         messages = [self._request.message(node) for node in labels]
         replies = list(grid.send_and_receive(messages, timeout=timeout))
         answers = dict(zip(reply_nodes(replies, messages), map(read_reply, replies), strict=True))
 
         opened = {}
-        for node, label in labels.items():
-            answer = answers.get(node, Flag.NO_REPLY)
-            if isinstance(answer, bytes):
-                try:
-                    opened[node] = open_reply(answer, self._identity, self._request.occasion)
-                    continue
-                except PartyError as error:
-                    answer = error.flag
-            self._unsigned[node] = label, answer
+        for node in labels.keys() & answers.keys():
+            answer = answers[node]
+            if isinstance(answer, Flag):
+                self._unsigned[node] = labels[node], answer
+                continue
+            try:
+                opened[node] = open_reply(answer, self._identity, self._request.occasion)
+                del self._unsigned[node]
+            except PartyError as error:
+                self._unsigned[node] = labels[node], error.flag
 
         claims = Counter(name for name, _ in opened.values())
         for node, (name, content) in opened.items():

@@ -1,0 +1,92 @@
+import re
+import socket
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+from typer.testing import CliRunner
+
+from drdv_fl import RewardPolicy, allocate, value_parties
+from drdv_fl.cli.main import app
+from drdv_fl.simulation.demo import SPOILED, demo_consortium
+from drdv_fl.simulation.training import network
+from tests import cases
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    attempts = []
+
+    def refuse(*args, **kwargs):
+        attempts.append(args)
+        raise OSError("no network in this test")
+
+    for name in ("connect", "connect_ex", "sendto"):
+        monkeypatch.setattr(socket.socket, name, refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    yield
+    assert not attempts
+
+
+def simulate(tmp_path, table, *options):
+    table.to_csv(tmp_path / "table.csv", index=False)
+    command = ["simulate", tmp_path / "table.csv", "--party", "hospital", "--budget", "1000", "--currency", "JPY"]
+    return CliRunner().invoke(app, list(map(str, [*command, "--out", tmp_path / "out", *options])))
+
+
+def test_the_demo_trains_and_pays_the_spoiled_hospital_least(tmp_path):
+    result = CliRunner().invoke(app, ["demo", "--out", str(tmp_path), "--seed", "2"])
+    assert result.exit_code == 0, result.output
+    amounts = {name: Decimal(row["amount"]) for name, row in cases.read_payouts(tmp_path).items()}
+    valuation = value_parties(lambda: network(30, 2), demo_consortium(2).parties, seed=2)
+    assert amounts == allocate(valuation, RewardPolicy("500000", "EUR")).amounts
+    assert all(amounts[SPOILED] < amount / 10 for name, amount in amounts.items() if name != SPOILED)
+    assert all(f"{amount:,}" in result.stdout for amount in amounts.values())
+    assert "Training with FedAvg" in result.stderr and "simulated" in (tmp_path / "report.html").read_text()
+    first, last = map(float, re.search(r"loss was (\S+) in round 1 and (\S+)", result.stdout).groups())
+    assert last < 0.8 * first
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--target", "outcome", "--method", "deviation", "--features", 'age, "blood pressure"'],
+        ["--target", "Outcome", "--positive", "died", "--basis", "deviation"],
+        ["--target", "age", "--task", "regression", "--exclude", "smoker"],
+    ],
+)
+def test_simulate_lists_every_hospital_and_pays_the_whole_budget(tmp_path, options):
+    table = cases.table()
+    table.loc[:9, "hospital"] = "small"
+    result = simulate(tmp_path, table, "--rounds", "2", *options)
+    assert result.exit_code == 0, result.output
+    payouts = cases.read_payouts(tmp_path / "out")
+    assert set(payouts) == set(table.hospital) and payouts["small"]["status"] == "too-few-rows"
+    assert sum(int(row["amount"]) for row in payouts.values()) == 1000
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--target", "age"], "'age' holds"),
+        (["--target", "outcome", "--min-rows", "81"], "at least two usable parties"),
+        (["--target", "outcome", "--currency", "euros"], "ISO 4217"),
+    ],
+)
+def test_a_refusal_is_a_message_and_writes_nothing(tmp_path, options, message):
+    result = simulate(tmp_path, cases.table(), *options)
+    assert result.exit_code == 1 and message in result.stderr and not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import drdv_fl.cli.main", ["torch", "flwr", "pandas"]),
+        ("from drdv_fl import allocate, drge, model_deviation, ntk, value_parties", ["flwr", "drdv_fl.report"]),
+    ],
+)
+def test_imports_stay_light(statement, absent):
+    script = f"import sys; {statement}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert not set(absent) & set(loaded)

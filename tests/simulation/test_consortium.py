@@ -1,0 +1,136 @@
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from drdv_fl import InputError
+from drdv_fl.simulation.consortium import Roles, from_table
+from drdv_fl.simulation.table import read_table
+from tests import cases
+
+TABLE = cases.table()
+CLEAN = TABLE.to_csv(index=False)
+ROWS = np.arange(len(TABLE))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, name="table.csv", **roles):
+        content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        roles = Roles(**{"party": "hospital", "target": "outcome", **roles})
+        return from_table(read_table(tmp_path / name, [roles.party, roles.target]), roles)
+
+    return load
+
+
+def test_text_and_gaps_become_numbers(load):
+    consortium = load(CLEAN)
+    assert list(consortium.parties) == ["007", "St Mary, North", "Zürich"] and consortium.classes == 2
+    X, y = consortium.parties["Zürich"]
+    own = TABLE[TABLE.hospital == "Zürich"]
+    np.testing.assert_allclose(X[:, 0], (own.age - TABLE.age.mean()) / TABLE.age.std(ddof=0), atol=1e-6)
+    indicators = [own["blood pressure"].isna(), own.smoker == "No", own.smoker == "Yes"]
+    np.testing.assert_array_equal(X[:, 2:].T, indicators)
+    np.testing.assert_array_equal(y, own.outcome == "Lived")
+    assert np.isfinite(X).all()
+
+
+VARIANTS = {
+    "semicolons and decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "tabs": TABLE.to_csv(index=False, sep="\t"),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "quoted": TABLE.to_csv(index=False, quoting=1),
+    "title": "Outcome by hospital, 2026\n\n,,,,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n007", "\n\n,,,,\n007") + "\n\n",
+    "repeated header": CLEAN.replace("\n007", "\n" + CLEAN.splitlines()[0] + "\n007", 1),
+    "row index": TABLE.to_csv(),
+    "header case": TABLE.rename(columns=lambda name: f" {name.upper()} "),
+    "cell case": TABLE.assign(
+        **{
+            name: TABLE[name].mask(ROWS < 40, TABLE[name].str.upper() + " ")
+            for name in ("hospital", "smoker", "outcome")
+        }
+    ),
+    "column order": TABLE.iloc[:, ::-1],
+    "question marks": TABLE.to_csv(index=False, na_rep="?"),
+    "NA": TABLE.to_csv(index=False, na_rep="NA"),
+    "identifiers": TABLE.assign(patient=ROWS + 100, note=[f"seen {i}" for i in ROWS], country="CH"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_file_as_people_save_it_gives_the_same_consortium(load, variant):
+    np.testing.assert_equal(load(VARIANTS[variant]).parties, load(CLEAN).parties)
+
+
+def test_gzip_is_read(load):
+    np.testing.assert_equal(load(gzip.compress(CLEAN.encode()), "table.csv.gz").parties, load(CLEAN).parties)
+
+
+def test_what_is_dropped_is_said(load):
+    table = TABLE.assign(patient=ROWS, hospital=TABLE.hospital.mask(ROWS < 3), outcome=TABLE.outcome.mask(ROWS < 8))
+    notes = " ".join(load(table).notes)
+    assert "232 rows used. 3 rows dropped, since 'hospital' is missing. 5 rows dropped, since 'outcome'" in notes
+    assert "Left out, as identifiers: 'patient'" in notes
+
+
+def test_an_integer_target_with_many_values_needs_a_flag(load):
+    with pytest.raises(InputError, match=r"'age' holds \d+ different integers.*--task"):
+        load(CLEAN, target="age")
+    assert load(CLEAN, target="age", task="regression").classes is None
+    assert load(CLEAN, target="age", task="classification").classes == TABLE.age.nunique()
+    positives = sum(y.sum() for _, y in load(CLEAN, target="age", positive=["60", "61.0"]).parties.values())
+    assert positives == TABLE.age.isin([60, 61]).sum()
+
+
+@pytest.mark.parametrize(
+    ("target", "leak"),
+    [
+        ("outcome", np.where((TABLE.outcome == "Died") ^ (ROWS % 50 == 0), "morgue", "home")),
+        ("outcome", np.where(TABLE.outcome == "Died", ROWS % 90, np.nan)),
+        ("blood pressure", np.exp(TABLE["blood pressure"] / 5)),
+    ],
+)
+def test_a_column_that_gives_the_target_away_needs_a_flag(load, target, leak):
+    table = TABLE.assign(discharge=leak)
+    np.testing.assert_equal(
+        load(table, target=target, exclude=["Discharge"]).parties, load(CLEAN, target=target).parties
+    )
+    with pytest.raises(InputError, match=r"give the target away.*'discharge'"):
+        load(table, target=target)
+    assert "'discharge'" in " ".join(load(table, target=target, allow_leak=["discharge"]).notes)
+
+
+@pytest.mark.parametrize(
+    ("content", "roles", "message"),
+    [
+        (CLEAN, {"target": "outcom"}, "Did you mean 'outcome'"),
+        (CLEAN, {"features": ["agee"]}, "Did you mean 'age'"),
+        (CLEAN, {"features": ["outcome"]}, "must all differ"),
+        (CLEAN, {"positive": ["dead"]}, "'dead'.*'died', 'lived'"),
+        (CLEAN, {"task": "regression"}, "needs numbers"),
+        (CLEAN, {"exclude": ["age", "smoker", "blood pressure"]}, "No column is left"),
+        (CLEAN.encode("cp1252"), {}, "not UTF-8"),
+        ("", {}, "header"),
+        (CLEAN.splitlines()[0], {}, "No row has both"),
+        (CLEAN + "007,1,2,No,Died,extra\n", {}, "line 242"),
+        (CLEAN + "007,6o,2,No,Died\n", {}, "'age' has '6o' in row 242"),
+        (CLEAN + "NA,60,2,No,Died\n", {}, "'hospital' holds 'NA'"),
+        (CLEAN.replace("smoker", "AGE"), {}, "share a name"),
+        (TABLE.assign(bill=np.resize(["1,250", "900"], 240)), {}, "'bill'.*decimals or thousands"),
+        (TABLE.assign(outcome="Lived"), {}, "only one value"),
+        (cases.table(501).assign(hospital=range(501)), {}, "'hospital'.*At most 500"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
+)
+def test_bad_input_names_its_cause(load, content, roles, message):
+    with pytest.raises(InputError, match=message):
+        load(content, **roles)
+
+
+def test_a_table_past_the_size_limit_is_refused(load, monkeypatch):
+    monkeypatch.setattr("drdv_fl.simulation.table.MAX_CELLS", 1000)
+    with pytest.raises(InputError, match="at most 1,000 cells"):
+        load(CLEAN)
