@@ -71,6 +71,7 @@ def _numbers(texts: "pd.Series[str]", cells: "pd.Series[str]", codes: NDArray[np
         return commas
     # Treating a measurement with a typing error or a unit as so many categories would quietly lose it.
     figures = texts.str.fullmatch(r"[<>~$€£(+-]* ?[0-9][0-9., ']*[^0-9]{0,8}")
-    if len(texts) > MAX_CATEGORIES and figures.mean() > 0.5:
+    dates = texts.str.fullmatch(r"[0-9]{1,2}\. ?[0-9]{1,2}\. ?[0-9]{2,4}")
+    if len(texts) > MAX_CATEGORIES and (figures & ~dates).mean() > 0.5:
         raise refuse(commas.index[commas.isna()][0], "but otherwise looks numeric. Write plain numbers")
     return None

@@ -18,6 +18,7 @@ from drdv_fl.simulation.target import read_target, refuse_leaks
 from drdv_fl.summary.labels import Task
 
 MAX_VALUES = 500_000_000
+TOTALS = frozenset({"total", "totals", "grand total", "sum"})
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,15 @@ def from_table(table: pd.DataFrame, roles: Roles) -> Consortium:
 
 
 def _sites(cells: "pd.Series[str]") -> "pd.Series[str]":
-    """Each row's hospital, in its commonest spelling; NaN where it is missing. Codes such as 007 stay text."""
+    """Each row's hospital, in its commonest spelling; NaN where it is missing or the row is a total."""
     spellings: dict[str, str] = {}
     counts = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     for text in map(str, counts.index):
         spellings.setdefault(folded(text), " ".join(text.split()))
     if "na" in spellings:
         raise InputError(f"Column {cells.name!r} holds 'NA', which may be a hospital or a gap. Rename or empty it.")
-    names = {key: name for key, name in spellings.items() if key not in MISSING}
+    footers = {folded(str(text)) for text in counts.index[counts == 1]} & TOTALS
+    names = {key: name for key, name in spellings.items() if key not in MISSING | footers}
     try:
         check_party_count(len(names))
         for name in names.values():

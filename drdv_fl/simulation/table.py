@@ -3,6 +3,7 @@
 import csv
 import difflib
 import gzip
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,8 +23,8 @@ CHUNK_CELLS = 2_000_000
 
 
 def folded(text: str) -> str:
-    """`text` without the differences in letter case and spacing that people do not mean."""
-    return " ".join(text.split()).casefold()
+    """`text` without the differences in letter case, spacing and Unicode form that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().replace("\N{MINUS SIGN}", "-")
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:

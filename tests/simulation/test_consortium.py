@@ -45,6 +45,9 @@ VARIANTS = {
     "title": "Outcome by hospital, 2026\n\n,,,,\n" + CLEAN,
     "empty rows": CLEAN.replace("\n007", "\n\n,,,,\n007") + "\n\n",
     "repeated header": CLEAN.replace("\n007", "\n" + CLEAN.splitlines()[0] + "\n007", 1),
+    "total row": CLEAN + "Total,14400,26000,,\n",
+    "decomposed accents": CLEAN.replace("ü", "u\u0308", 5),
+    "dates": TABLE.assign(seen=pd.date_range("2026-01-01", periods=len(TABLE)).strftime("%d.%m.%Y")),
     "row index": TABLE.to_csv(),
     "header case": TABLE.rename(columns=lambda name: f" {name.upper()} "),
     "cell case": TABLE.assign(
