@@ -10,7 +10,6 @@ from drdv_fl.contributions.ridge import fit, maximise_evidence
 
 CONTRARY_Z = -3
 JUDGE_Z = 2
-LEARNABLE_LOG_BAYES_FACTOR = 3
 
 
 @dataclass(frozen=True)
@@ -75,12 +74,12 @@ def _leave_each_out(parties: list[int], moments: Moments) -> Pool:
     )
 
 
-def is_learnable(moments: Moments, party: int) -> bool:
-    """Whether a party's own features predict its labels better than its own mean does."""
+def learnability(moments: Moments, party: int) -> float:
+    """The log Bayes factor of a party's own features against its own mean, as predictors of its labels."""
     own = moments.select([party]).centred()
     rows, sums = int(own.rows), own.gram[0, -1]
     gram = own.gram[0] - torch.outer(sums, sums) / rows
     if own.dimensions == 0 or gram.trace() <= 1e-10 * own.gram[0].trace():
-        return False
+        return 0.0
     evidence = maximise_evidence(gram, own.cross[0], own.square[0], rows - 1)
-    return evidence.log_bayes_factor * float(own.dimensions) > LEARNABLE_LOG_BAYES_FACTOR
+    return evidence.log_bayes_factor * float(own.dimensions)

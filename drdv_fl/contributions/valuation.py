@@ -17,7 +17,7 @@ from drdv_fl.flags import Flag
 from drdv_fl.limits import COALITIONS
 from drdv_fl.summary.summary import Summary
 
-DOUBTFUL_BELOW = 0.05
+DOUBTFUL_BELOW = 0.5
 
 
 @dataclass(frozen=True)

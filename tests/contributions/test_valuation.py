@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from drdv_fl import ConsortiumError, InputError, value_parties
 from drdv_fl.contributions.moments import stack
-from drdv_fl.contributions.screen import is_learnable
+from drdv_fl.contributions.screen import learnability
 from drdv_fl.contributions.valuation import value_summaries
 from drdv_fl.identity.secret import Secret
 from drdv_fl.summary.summary import pack
@@ -146,6 +146,14 @@ def test_spoiled_data_is_flagged_and_earns_almost_nothing(spoil, status):
     assert v.shares["e"] < 0.05 and math.fsum(v.shares.values()) == pytest.approx(1)
 
 
+def test_a_specialist_with_classes_of_its_own_is_not_taken_for_a_cheat():
+    X, _ = cases.rows(150, 9)
+    parties = {name: (X, y.astype(str)) for name, (X, y) in cases.parties((99, 110, 120)).items()}
+    v = value(parties | {"s": (X, np.where(X[:, 4] > 0, "burns", "frostbite"))})
+    assert v.status["s"] == "ok" and "s" not in v.judges
+    assert v.neutral_shares["s"] == pytest.approx(0.25) and v.shares["s"] > 0.03
+
+
 def test_labels_without_signal_give_the_neutral_split():
     generator = np.random.default_rng(1)
     v = value({name: (X, generator.permutation(y)) for name, (X, y) in cases.parties((60, 80, 99, 200)).items()})
@@ -161,7 +169,7 @@ def test_own_labels_are_learnable_unless_shuffled():
     X, y = cases.rows(150)
     data = [(X, y), (X, np.random.default_rng(0).permutation(y)), (X, 0 * y), (0 * X + 1, y)]
     moments = stack([cases.summary(part) for part in data], torch.device("cpu"))
-    assert [is_learnable(moments, party) for party in range(4)] == [True, False, False, False]
+    assert [learnability(moments, party) > 3 for party in range(4)] == [True, False, False, False]
 
 
 def forged(summary, row, column, change):
