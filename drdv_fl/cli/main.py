@@ -1,7 +1,9 @@
 """The commands and their options. Heavy imports wait until a command runs, so that --help is quick."""
 
 import csv
+import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -50,6 +52,8 @@ def main() -> None:
     """Value each hospital's data in a Flower federation, and split a reward by it."""
     os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # read when Flower is imported
     os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
 
 
 @app.command()

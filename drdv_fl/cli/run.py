@@ -39,6 +39,6 @@ def run_rehearsal(
 
     losses = [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]
     training = f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}."
-    console.print(training, terminal_report(result.allocation))
     write_report(result.allocation, folder, notes=[*consortium.notes, training, f"Seed: {seed}."])
+    console.print(training, terminal_report(result.allocation))
     console.print(f"Wrote {PAYOUTS} and {REPORT} to {folder}", soft_wrap=True)

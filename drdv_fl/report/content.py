@@ -1,5 +1,6 @@
 """What every output says, worded once."""
 
+import math
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -72,6 +73,8 @@ def evidence_statement(allocation: Allocation) -> str:
     )
     if len(v.judges) < 2:
         return f"{text} Fewer than two parties had labels predictable enough to judge the others."
+    if sum(map(math.isfinite, v.deviation.values())) == 2:
+        return f"{text} With two parties, each has only the other as its judge, so no score can be checked."
     if v.evidence == 0:
-        return f"{text} The {len(v.judges)} judges disagree too much to tell the parties apart."
+        return f"{text} The {len(v.judges)} judges differ among themselves as much as the parties do."
     return text

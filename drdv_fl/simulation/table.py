@@ -7,7 +7,7 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import TextIO
 
@@ -15,6 +15,7 @@ import pandas as pd
 
 from drdv_fl.errors import InputError
 
+SEPARATORS = ",;\t|"
 MAX_CELLS = 100_000_000
 MAX_COLUMNS = 2_000
 MAX_TITLE_LINES = 50
@@ -60,30 +61,27 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
 
 
 def _header(file: TextIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The row number, separator and cells of the first line that names all the `required` columns."""
     wanted = set(map(folded, required))
-    best: tuple[tuple[int, int], list[str]] = (0, 0), []
-    for row, line in enumerate(islice(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), MAX_TITLE_LINES), start=1):
-        try:
-            separator = csv.Sniffer().sniff(line[:1000], delimiters=",;\t|").delimiter
-        except csv.Error:
-            continue
-        names = [
-            " ".join(name.split()) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-        found = wanted.intersection(map(folded, names))
-        if found == wanted:
-            if len(names) > MAX_COLUMNS or len(line) == MAX_LINE_LENGTH:
-                raise InputError(
-                    f"A table may have {MAX_COLUMNS:,} columns and a header of {MAX_LINE_LENGTH:,} characters."
-                )
-            counts = Counter(map(folded, names))
-            if twins := [name for name in names if name and counts[folded(name)] > 1]:
+    lines = islice(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), MAX_TITLE_LINES)
+    nearest: list[str] = []
+    best = 0, 1  # the required columns and the named columns of the nearest miss
+    for (row, line), separator in product(enumerate(lines, start=1), SEPARATORS):
+        if len(line) == MAX_LINE_LENGTH:
+            raise InputError(f"Line {row} is longer than the limit of {MAX_LINE_LENGTH:,} characters.")
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        names = [" ".join(cell.split()) for cell in cells]
+        counts = Counter(folded(name) for name in names if name)
+        if wanted <= counts.keys():
+            if len(names) > MAX_COLUMNS:
+                raise InputError(f"It has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}.")
+            if twins := [name for name in names if counts[folded(name)] > 1]:
                 raise InputError(f"These columns share a name: {twins!r:.200}. Rename them.")
             return row, separator, names
-        best = max(best, ((len(found), sum(map(bool, names))), names), key=lambda candidate: candidate[0])
-    if best[1]:
-        for name in required:
-            find_column(name, best[1])
+        if (score := (len(wanted & counts.keys()), counts.total())) > best:
+            best, nearest = score, names
+    for name in required if nearest else ():
+        find_column(name, nearest)
     raise InputError(f"None of its first {MAX_TITLE_LINES} lines is a header with the columns {list(required)}.")
 
 

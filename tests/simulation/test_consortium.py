@@ -39,6 +39,7 @@ def test_text_and_gaps_become_numbers(load):
 
 VARIANTS = {
     "semicolons and decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
+    "a comma in a name": TABLE.rename(columns={"age": "age, years"}).to_csv(index=False, sep=";"),
     "tabs": TABLE.to_csv(index=False, sep="\t"),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "quoted": TABLE.to_csv(index=False, quoting=1),
