@@ -28,6 +28,7 @@ from drdv_fl.summary.summary import Summary, pack
 log = logging.getLogger("drdv_fl")
 
 BATCH_ROWS = 512
+STRIP_COLUMNS = 128
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def summarise(
             gram = _accumulate(gram, *columns.admit(features, labels))
             seen += len(rows)
 
+    gram = gram.tril() + gram.tril(-1).T
     size, used = recipe.features, int(gram[recipe.features, recipe.features])
     if used < max(min_rows, 1):
         raise PartyError(
@@ -94,11 +96,15 @@ def summarise(
 
 
 def _accumulate(gram: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-    """Add the rows [features | 1 | labels] to `gram`, which grows when a new class appears."""
+    """Add the rows [features | 1 | labels] to the lower triangle of `gram`, which grows when a new class appears."""
     block = torch.cat([features.double(), labels.new_ones(len(labels), 1), labels], dim=1)
     if new := block.shape[1] - len(gram):
         gram = nn.functional.pad(gram, (0, new, 0, new))
-    return gram.addmm_(block.T, block)
+    # torch has no symmetric product. Strips that stop at the diagonal skip nearly half of the work.
+    for start in range(0, len(gram), STRIP_COLUMNS):
+        end = start + STRIP_COLUMNS
+        gram[start:end, :end].addmm_(block[:, start:end].T, block[:, :end])
+    return gram
 
 
 def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:

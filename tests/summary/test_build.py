@@ -30,6 +30,12 @@ def test_it_is_the_rotated_gram_matrix_whatever_the_batch_size(seed, batch_size)
     assert np.linalg.norm(gram[:D, :D] - plain[:D, :D]) > 0.5 * np.linalg.norm(plain[:D, :D])
 
 
+def test_the_width_of_the_strips_changes_nothing(monkeypatch):
+    whole = cases.summary((X, y), batch_size=9).packed
+    monkeypatch.setattr("drdv_fl.summary.build.STRIP_COLUMNS", 10)
+    np.testing.assert_allclose(cases.summary((X, y), batch_size=9).packed, whole, atol=1e-10)
+
+
 def test_the_same_period_gives_the_same_summary_and_another_period_another():
     first, again, later = (cases.summary((X, y), period=period).packed for period in ("2027", "2027", "2028"))
     assert (first == again).all() and not np.allclose(first, later)
