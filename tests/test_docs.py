@@ -1,0 +1,18 @@
+import re
+
+from drdv_fl.flags import Flag
+from tests import cases
+
+DOCS = cases.ROOT / "docs"
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)), names)
+    assert set(cases.read_payouts("payouts")) == set(names["parties"]) and names["deviations"].shape == (400,)
+
+
+def test_every_status_is_explained():
+    text = (DOCS / "outputs.md").read_text()
+    assert [flag for flag in Flag if f"`{flag}`" not in text] == []
