@@ -29,10 +29,10 @@ def flat(gradient: Gradient) -> Tensor:
 
 def linear_parameters(net: nn.Module, trainable: Mapping[str, Tensor]) -> dict[str, nn.Linear]:
     """The linear layer of each trainable parameter that is such a layer's weight or bias."""
-    owners = {}
+    owners, layers = {}, dict(net.named_modules())
     for name in trainable:
         path, _, role = name.rpartition(".")
-        layer = net.get_submodule(path)
+        layer = layers[path]
         if isinstance(layer, nn.Linear) and role in ("weight", "bias"):
             owners[name] = layer
     return owners

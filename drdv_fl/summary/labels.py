@@ -27,7 +27,7 @@ class LabelColumns(Protocol):
 def label_columns(first: NDArray[Any], task: Task | None, outputs: int) -> LabelColumns:
     """Floats are regression. Bools and text are classes, and so are integers that fit the model's outputs."""
     if task == "regression" or (task is None and _typed(first).dtype.kind == "f"):
-        return _Values(first)
+        return _Values(_typed(first).shape[1])
     return _Classes(None if task else outputs)
 
 
@@ -55,25 +55,28 @@ class _Values:
     rows just as a small class does, so the party declines.
     """
 
-    def __init__(self, first: NDArray[Any]) -> None:
-        self._usual = np.median(self._numbers(first), axis=0)
-        self._unusual = np.zeros(len(self._usual), dtype=int)
+    def __init__(self, width: int) -> None:
+        # If a column is nearly constant, its usual value is among the first few rows.
+        self._head = np.empty((0, width))
+        self._differing = np.zeros((MIN_CLASS_ROWS, width), dtype=int)  # later rows that differ from each of them
 
     def admit(self, features: Tensor, labels: NDArray[Any]) -> tuple[Tensor, Tensor]:
         values = self._numbers(labels)
-        if values.shape[1] != len(self._usual):
+        if values.shape[1] != self._head.shape[1]:
             raise PartyError(Flag.WRONG_SHAPE, "The number of labels in a row changes between batches.")
-        self._unusual += (values != self._usual).sum(axis=0)
+        self._head, later = np.split(np.vstack([self._head, values]), [MIN_CLASS_ROWS])
+        self._differing[: len(self._head)] += (later != self._head[:, None]).sum(axis=1)
         return features, torch.from_numpy(values).to(features.device)
 
     def finish(self) -> tuple[None, list[int]]:
-        if ((self._unusual > 0) & (self._unusual < MIN_CLASS_ROWS)).any():
+        differing = self._differing[: len(self._head)] + (self._head != self._head[:, None]).sum(axis=1)
+        if ((differing > 0) & (differing < MIN_CLASS_ROWS)).any():
             raise PartyError(
                 Flag.TOO_FEW_CASES,
                 f"A label column is constant but for fewer than {MIN_CLASS_ROWS} rows. "
                 "If these are classes, pass task='classification', which withholds only those rows.",
             )
-        return None, list(range(len(self._usual)))
+        return None, list(range(self._head.shape[1]))
 
     @staticmethod
     def _numbers(labels: NDArray[Any]) -> NDArray[np.float64]:

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +76,13 @@ def test_a_class_of_under_five_rows_leaves_no_trace(batch_size):
     found, kept = cases.summary((X, labels), batch_size=batch_size), labels != "rare"
     assert found.classes == ("0", "1", "2")
     np.testing.assert_allclose(found.packed, cases.summary((X[kept], labels[kept])).packed, atol=1e-10)
+
+
+@given(cases_at=st.sets(st.integers(0, 69) | st.integers(0, 5), max_size=7), batch_size=st.integers(1, 9))
+def test_a_float_outcome_with_under_five_cases_is_declined(cases_at, batch_size):
+    labels = np.isin(np.arange(70), list(cases_at)).astype(float)
+    with pytest.raises(PartyError, match="constant but for") if 0 < len(cases_at) < 5 else nullcontext():
+        assert cases.summary((X, labels), batch_size=batch_size).gram()[D, -1] == len(cases_at)
 
 
 @pytest.mark.parametrize(
