@@ -43,7 +43,7 @@ def losses(moments: Moments, weights: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RidgeChoice:
     """The result of maximising a ridge model's marginal likelihood."""
 
     ridge: float
@@ -51,7 +51,7 @@ class Evidence:
     basis: Tensor  # the principal axes of the features, largest first, (width, rank)
 
 
-def maximise_evidence(gram: Tensor, cross: Tensor, square: Tensor, rows: int) -> Evidence:
+def choose_ridge(gram: Tensor, cross: Tensor, square: Tensor, rows: int) -> RidgeChoice:
     """Choose the ridge for F'F = `gram`, F'Y = `cross` and |Y|^2 = `square`, with the noise level profiled out.
 
     For the eigenvalues s of F'F, and F'Y = b along its eigenvectors, the log Bayes factor is
@@ -70,7 +70,7 @@ def maximise_evidence(gram: Tensor, cross: Tensor, square: Tensor, rows: int) ->
         # The vertex of the parabola through the best three moves smoothly with the data, unlike a grid point.
         before, top, after = scores[best - 1 : best + 2].tolist()
         ridge *= 10 ** ((before - after) / (2 * (before - 2 * top + after)) / STEPS_PER_DECADE)
-    return Evidence(ridge, float(scores[best]), basis)
+    return RidgeChoice(ridge, float(scores[best]), basis)
 
 
 def _principal_axes(gram: Tensor, rows: int) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from drdv_fl.contributions.moments import Moments
-from drdv_fl.contributions.ridge import fit, maximise_evidence
+from drdv_fl.contributions.ridge import choose_ridge, fit
 
 CONTRARY_Z = -3
 JUDGE_Z = 2
@@ -51,8 +51,8 @@ def screen(moments: Moments) -> Pool:
 
 def _leave_each_out(parties: list[int], moments: Moments) -> Pool:
     count, rows = len(moments), moments.rows
-    evidence = maximise_evidence(moments.gram.sum(0), moments.cross.sum(0), moments.square.sum(), int(rows.sum()))
-    weights = fit(moments, evidence.ridge, 1 - torch.eye(count + 1, count).to(rows))
+    choice = choose_ridge(moments.gram.sum(0), moments.cross.sum(0), moments.square.sum(), int(rows.sum()))
+    weights = fit(moments, choice.ridge, 1 - torch.eye(count + 1, count).to(rows))
     without, everyone = weights[:-1], weights[-1]
 
     # Sums over a party's rows of the others' predictions p and its own labels y. The last feature is the constant.
@@ -66,8 +66,8 @@ def _leave_each_out(parties: list[int], moments: Moments) -> Pool:
     return Pool(
         parties,
         moments,
-        evidence.ridge,
-        evidence.basis,
+        choice.ridge,
+        choice.basis,
         deviation=(everyone - without).flatten(1).norm(dim=1),
         correlation=torch.where(varies, covariation / (p_variation * y_variation).sqrt(), 0),
         loss=(pp - 2 * py + moments.square) / rows,
@@ -81,5 +81,5 @@ def learnability(moments: Moments, party: int) -> float:
     gram = own.gram[0] - torch.outer(sums, sums) / rows
     if own.dimensions == 0 or gram.trace() <= 1e-10 * own.gram[0].trace():
         return 0.0
-    evidence = maximise_evidence(gram, own.cross[0], own.square[0], rows - 1)
-    return evidence.log_bayes_factor * float(own.dimensions)
+    choice = choose_ridge(gram, own.cross[0], own.square[0], rows - 1)
+    return choice.log_bayes_factor * float(own.dimensions)

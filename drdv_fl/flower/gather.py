@@ -37,7 +37,7 @@ class Gathering:
         self._unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
         messages = [self._request.message(node) for node in labels]
         replies = list(grid.send_and_receive(messages, timeout=timeout))
-        answers = dict(zip(reply_nodes(replies, messages), map(read_reply, replies), strict=True))
+        answers = dict(zip(_reply_nodes(replies, messages), map(read_reply, replies), strict=True))
 
         opened = {}
         for node in labels.keys() & answers.keys():
@@ -78,7 +78,7 @@ class Gathering:
         return PrivateKey.for_rehearsal(name, Secret.for_rehearsal(self._seed)).public()
 
 
-def reply_nodes(replies: list[Message], messages: list[Message]) -> list[int]:
+def _reply_nodes(replies: list[Message], messages: list[Message]) -> list[int]:
     """The node that each reply is about. When a node is lost, the SuperLink answers under its own id."""
     sent = {m.metadata.message_id: m.metadata.dst_node_id for m in messages if m.metadata.message_id}
     return [sent.get(reply.metadata.reply_to_message_id, reply.metadata.src_node_id) for reply in replies]

@@ -109,9 +109,9 @@ class DRDVStrategy(Strategy):
         gathering = Gathering(self.period or "rehearsal", self.roster, self.seed)
         gathering.ask_new_nodes(grid, timeout)
         valuation = self._value(gathering.replies())
-        for name, reason in valuation.reasons.items():
-            if reason:
-                log(WARNING, "Party %r is flagged %s. %s", name, valuation.status[name], reason)
+        for name, flags in valuation.flags.items():
+            for flag in flags:
+                log(WARNING, "Party %r is flagged %s. %s", name, flag, flag.reason)
 
         attendance = AttendanceGrid(grid)
         result = cast(RewardedResult, self.strategy.start(attendance, initial_arrays, *args, **kwargs))

@@ -13,7 +13,7 @@ from drdv_fl.errors import InputError
 from drdv_fl.limits import MIN_CLASS_ROWS, check_party_count, checked_name
 from drdv_fl.simulation.cells import MAX_CATEGORIES, MISSING, Column, read_column
 from drdv_fl.simulation.encoding import encode, reason_to_skip
-from drdv_fl.simulation.table import find_column, folded
+from drdv_fl.simulation.table import find_column, folded, is_one_of
 from drdv_fl.simulation.target import read_target, refuse_leaks
 from drdv_fl.summary.labels import Task
 
@@ -52,7 +52,7 @@ def from_table(table: pd.DataFrame, roles: Roles) -> Consortium:
         raise InputError(f"The party column {party!r}, the target {target!r} and the features must all differ.")
 
     sites = _sites(table[party])
-    known = sites.notna() & ~table[target].map(folded).isin(MISSING)
+    known = sites.notna() & ~is_one_of(table[target], MISSING)
     notes = [f"{known.sum():,} rows used."]
     for count, column in ((sites.isna().sum(), party), ((sites.notna() & ~known).sum(), target)):
         if count:
@@ -108,7 +108,7 @@ def _features(candidates: list["pd.Series[str]"], chosen: bool) -> tuple[list[Co
         except InputError as error:
             problems.append(str(error))
             continue
-        if (reason := reason_to_skip(column)) and not (chosen and reason == "identifiers"):
+        if reason := reason_to_skip(column, chosen):
             uses[f"Left out, as {reason}"].append(column.name)
             continue
         columns.append(column)

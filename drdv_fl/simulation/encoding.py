@@ -11,8 +11,8 @@ CLIP = 5
 _NAMED_AS_IDENTIFIER = re.compile(r"(^|[\W_])(id|nbr|mrn|index)$|(?-i:[a-z]I[dD]$)", re.IGNORECASE)
 
 
-def reason_to_skip(column: Column) -> str | None:
-    """Why a column is no use as a feature, if it is not."""
+def reason_to_skip(column: Column, chosen: bool) -> str | None:
+    """Why a column is no use as a feature, if it is not. Numbers that the user has `chosen` are no identifiers."""
     distinct, filled = len(column.values), int((column.codes >= 0).sum())
     if distinct + (filled < len(column.codes)) < 2:
         return "the same in every row"
@@ -20,7 +20,7 @@ def reason_to_skip(column: Column) -> str | None:
         if not column.is_numeric:
             return "identifiers, dates or free text"
         counts_rows = distinct == filled and (np.ptp(column.values) < 2 * filled or (np.diff(column.codes) > 0).all())
-        if column.is_whole and (counts_rows or _NAMED_AS_IDENTIFIER.search(column.name)):
+        if not chosen and column.is_whole and (counts_rows or _NAMED_AS_IDENTIFIER.search(column.name)):
             return "identifiers"
     return None
 

@@ -6,7 +6,7 @@ import gzip
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import TextIO
@@ -26,6 +26,11 @@ CHUNK_CELLS = 2_000_000
 def folded(text: str) -> str:
     """`text` without the differences in letter case, spacing and Unicode form that people do not mean."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def is_one_of(cells: "pd.Series[str]", words: Container[str]) -> "pd.Series[bool]":
+    """Which cells, once folded, are among `words`. Each distinct cell is folded once."""
+    return cells.isin([text for text in cells.unique() if folded(text) in words])
 
 
 def find_column(name: str, columns: Iterable[str]) -> str:
@@ -54,8 +59,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     # A column without a name is a row index or a trailing separator, and a repeated header joins two files.
     table = table.loc[:, [bool(name) for name in header]]
     key = find_column(required[0], table.columns)
-    filler = table[key].map(folded, na_action="ignore").isin(["", folded(key)])
-    suspects = table[filler].map(folded)
+    suspects = table[is_one_of(table[key], {"", folded(key)})].map(folded)
     empty_or_header = (suspects == "").all(axis=1) | (suspects == [folded(name) for name in table.columns]).all(axis=1)
     return table.drop(index=suspects.index[empty_or_header])
 
