@@ -8,7 +8,7 @@ from features import paper_mlp
 from timing import best_time, machine, synthetic_parties
 
 from drdv_fl import ntk
-from drdv_fl.contributions.valuation import value_summaries
+from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import FEATURES
 from drdv_fl.summary.build import Recipe, summarise

@@ -39,11 +39,15 @@ class Flag(StrEnum):
     # The screen sets it aside.
     IMPOSSIBLE = "impossible", "No real set of rows can produce its summary."
     CONSTANT_LABELS = "constant-labels", "All its labels are the same, so they carry nothing to learn."
-    OUTLYING_INPUTS = "outlying-inputs", "Its features are far larger than the median party's."
+    OUTLYING_INPUTS = "outlying-inputs", "Its features are far larger, or vary far less, than the median party's."
+    OUTLYING_LABELS = "outlying-labels", "Its labels spread hundreds of times more, or less, than the median party's."
     CONTRARY_LABELS = "contrary-labels", "Its labels run against what the other parties' model predicts."
 
     # It is valued and paid, but a person should look.
-    DOUBTFUL_LABELS = "doubtful-labels", "Its labels agree with the other parties' model far less than theirs do."
+    DOUBTFUL_LABELS = "doubtful-labels", "Its labels agree with the shared model far less than the other parties' do."
+    ONE_CLASS = "one-class", "Its summary holds one class only, so its labels cannot be checked."
+    REPEATED_ROWS = "repeated-rows", "Its rows are a few patients repeated many times."
+    OVERLAP = "overlap", "It shares rows with another party. The pay for those rows is held for approval."
     NEVER_TRAINED = "never-trained", "It was asked to train and never did. Check before paying."
 
 

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from drdv_fl.arrays import Device, resolve_device
-from drdv_fl.contributions.valuation import Valuation, value_summaries
+from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import ConsortiumError, InputError, flag_for
 from drdv_fl.features.model import ModelSource
 from drdv_fl.flags import Flag

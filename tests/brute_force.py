@@ -67,15 +67,32 @@ def refit_deviation(K, Y, ridge, left_out):
     return np.sqrt(np.trace(delta.T @ K @ delta))
 
 
-def predictions(raw, coalition, judge, ridge):
+def leading_axes(raw, count):
+    """The features on the leading singular vectors, centred, of total variance 1, and a constant."""
+    F, _ = pooled(raw, raw)
+    median = np.median([len(Y) for _, Y in raw.values()])
+    voted = np.vstack([own * min(1, median / len(own)) ** 0.5 for own, _ in raw.values()])
+    axes = np.linalg.svd(voted, full_matrices=False)[2][:count].T
+    mean, spread = (F @ axes).mean(0), np.sqrt((F @ axes).var(0).sum())
+    return {name: (np.column_stack([(F @ axes - mean) / spread, F[:, -1]]), Y) for name, (F, Y) in raw.items()}
+
+
+def held_out_loss(raw, coalition, judge, ridge):
+    """The mean squared loss on the judge, with generalised cross-validation if it is a member."""
+    own, labels = raw[judge]
     if not coalition:
-        return np.zeros_like(raw[judge][1])
+        return np.square(labels).sum(1).mean()
     F, Y = pooled(raw, coalition)
-    return raw[judge][0] @ np.linalg.solve(F.T @ F + ridge * np.eye(F.shape[1]), F.T @ Y)
+    reach = own @ np.linalg.inv(F.T @ F + ridge * np.eye(F.shape[1]))
+    leverage = (reach * own).sum(1).mean() if judge in coalition else 0
+    return np.square(reach @ F.T @ Y - labels).sum(1).mean() / (1 - leverage) ** 2
 
 
-def loss(raw, coalition, judge, ridge):
-    return np.square(predictions(raw, coalition, judge, ridge) - raw[judge][1]).sum(1).mean()
+def worth(raw, coalition, ridge):
+    losses = np.array(
+        [min(held_out_loss(raw, coalition, judge, ridge), held_out_loss(raw, (), judge, 0)) for judge in raw]
+    )
+    return -worst_case_weights(losses, 0.25) @ losses
 
 
 def shapley(worth, players, player):

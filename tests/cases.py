@@ -39,6 +39,17 @@ def summary(data, model=net64, secret=SECRET, period="", **settings):
     return summarise(lambda: data, Recipe(model, **{"features": FEATURES, "device": "cpu", **settings}), secret, period)
 
 
+def wide_net():
+    """With enough gradient directions for repeats to show."""
+    return nn.Sequential(nn.Linear(12, 64), nn.ReLU(), nn.Linear(64, 2))
+
+
+def noisy_parties(sizes=(200, 300, 400, 250, 350), seed=0):
+    generator = np.random.default_rng(seed)
+    inputs = {chr(ord("a") + i): generator.normal(size=(size, 12)).astype("f4") for i, size in enumerate(sizes)}
+    return {name: (X, (X[:, :3].sum(1) + 1.5 * generator.normal(size=len(X)) > 0) * 1) for name, X in inputs.items()}
+
+
 def read_payouts(folder):
     with Path(folder, "payouts.csv").open(encoding="utf-8", newline="") as file:
         return {row["party"]: row for row in csv.DictReader(file)}

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from statistics import median
+from statistics import median, median_high, median_low
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +13,20 @@ from drdv_fl.errors import ConsortiumError
 from drdv_fl.flags import Flag
 from drdv_fl.summary.summary import Summary
 
+# Against the median party.
 MAX_NORM_RATIO = 4
+MIN_VARIANCE_RATIO = 1 / 50
+MAX_LABEL_RATIO = 300
 MAX_ROWS = 10**12
 # Relative rounding allowed in a summary. The smallest ridge is well above it, so every fit is well posed.
 TOLERANCE = 1e-11
+
+
+class _Sizes(NamedTuple):
+    rows: float
+    norm: float  # the features' mean squared norm
+    variance: float  # the features' total variance
+    spread: float  # the labels' standard deviation
 
 
 def admit(replies: Mapping[str, Summary | Flag]) -> tuple[dict[str, Summary], dict[str, Flag]]:
@@ -30,20 +41,21 @@ def admit(replies: Mapping[str, Summary | Flag]) -> tuple[dict[str, Summary], di
         flagged[name] = flag
         del usable[name]
 
-    sizes: dict[str, tuple[float, float]] = {}
+    sizes: dict[str, _Sizes] = {}
     for name, summary in list(usable.items()):
         gram, d = summary.gram(), summary.features
         if fault := _fault(gram, summary):
             set_aside(name, fault)
         else:
-            sizes[name] = float(gram[d, d]), float(gram.diagonal()[:d].sum() / gram[d, d])
+            norm, mean = float(gram.diagonal()[:d].sum() / gram[d, d]), gram[d, :d] / gram[d, d]
+            spread = 1.0 if summary.classes else float(label_spread(gram, d).max())
+            sizes[name] = _Sizes(float(gram[d, d]), norm, max(0.0, norm - float(mean @ mean)), spread)
 
     for name in _misfits(usable):
         set_aside(name, Flag.MISMATCH)
 
-    typical = median(sizes[name][1] for name in usable) if usable else 0
-    for name in [name for name in usable if sizes[name][1] > MAX_NORM_RATIO * typical]:
-        set_aside(name, Flag.OUTLYING_INPUTS)
+    for name, flag in _outliers({name: sizes[name] for name in usable}).items():
+        set_aside(name, flag)
 
     if len(usable) < 2:
         lines = [f"\n  {name!r}: {flag}. {flag.reason}" for name, flag in sorted(flagged.items())]
@@ -51,6 +63,17 @@ def admit(replies: Mapping[str, Summary | Flag]) -> tuple[dict[str, Summary], di
             f"A valuation needs at least two usable parties, got {len(usable)} of {len(replies)}." + "".join(lines)
         )
     return {name: usable[name] for name in sorted(usable, key=lambda name: (sizes[name], name))}, flagged
+
+
+def _outliers(sizes: Mapping[str, _Sizes]) -> dict[str, Flag]:
+    if not sizes:
+        return {}
+    _, norms, variances, spreads = zip(*sizes.values(), strict=True)
+    max_norm, min_variance = MAX_NORM_RATIO * median(norms), MIN_VARIANCE_RATIO * median_low(variances)
+    min_spread, max_spread = median_low(spreads) / MAX_LABEL_RATIO, median_high(spreads) * MAX_LABEL_RATIO
+    labels = {name: Flag.OUTLYING_LABELS for name, size in sizes.items() if not min_spread <= size.spread <= max_spread}
+    inputs = [name for name, size in sizes.items() if size.norm > max_norm or size.variance < min_variance]
+    return labels | dict.fromkeys(inputs, Flag.OUTLYING_INPUTS)
 
 
 def _fault(gram: Tensor, summary: Summary) -> Flag | None:
@@ -61,6 +84,9 @@ def _fault(gram: Tensor, summary: Summary) -> Flag | None:
     if rows == 0:
         return Flag.NO_ROWS
     if not (1 <= rows <= MAX_ROWS and rows == rows.round() and _is_gram_matrix(gram, d)):
+        return Flag.IMPOSSIBLE
+    tally = summary.tally.astype(np.float64)
+    if np.abs(tally).sum() > rows or tally @ tally < rows / 4:  # each row adds about 1 to its square, or more
         return Flag.IMPOSSIBLE
     if summary.classes is not None:
         one_hot = sums.sum() == rows and sums.equal(sums.round()) and squares.equal(sums.diag())

@@ -24,31 +24,27 @@ def drge(losses: Any, epsilon: float) -> float:
         raise InputError(f"losses must hold one number for each of at least one row, got {tuple(values.shape)}.")
     if not 0 <= epsilon < math.inf:
         raise InputError(f"epsilon must be finite and at least 0, got {epsilon}.")
-    return float(worst_case_weights(values.flatten(), epsilon) @ values.flatten())
+    return float(worst_case(values.flatten(), epsilon))
 
 
-def worst_case_weights(losses: Tensor, epsilon: float) -> Tensor:
-    """The weights, (n,), that attain the DRGE of `losses`, (n,).
+def worst_case(losses: Tensor, epsilon: float) -> Tensor:
+    """The DRGE of `losses` along their last axis.
 
-    They are zero below a threshold and linear in the loss above it. On the k largest losses, with mean m and
-    variance v, the best weights are (1 + (loss - m) * sqrt(slack / v)) / k, where slack = (1 + epsilon) k / n - 1.
+    The worst weights are zero below a threshold and linear in the loss above it. On the k largest losses, with mean m
+    and variance v, they are (1 + (loss - m) * sqrt(slack / v)) / k, where slack = (1 + epsilon) k / n - 1.
     The optimum is the largest k at which none of them is negative.
     """
-    n, top = len(losses), losses.max()
-    worst = (losses == top).to(losses.dtype)
-    if (1 + epsilon) * worst.sum() >= n:
-        return worst / worst.sum()
-
-    scaled = (losses - top) / (top - losses.min())  # in [-1, 0], which keeps the running variance accurate
-    ranked, order = scaled.sort(descending=True)
+    n, top = losses.shape[-1], losses.amax(-1, keepdim=True)
+    # In [-1, 0], which keeps the running variance accurate.
+    scaled = ((losses - top) / (top - losses.amin(-1, keepdim=True))).nan_to_num(0.0)
+    ranked = scaled.sort(descending=True).values
     count = torch.arange(1, n + 1, dtype=losses.dtype, device=losses.device)
-    mean = ranked.cumsum(0) / count
-    variance = ranked.square().cumsum(0) / count - mean.square()
+    mean = ranked.cumsum(-1) / count
+    variance = ranked.square().cumsum(-1) / count - mean.square()
     slack = (1 + epsilon) * count / n - 1
     feasible = (slack >= 0) & ((mean - ranked).square() * slack <= variance * (1 + 1e-9))
-    last = int(feasible.nonzero().max())
+    last = (feasible * count).argmax(-1, keepdim=True)
 
-    slope = (slack[last] / variance[last]).sqrt().nan_to_num(0.0, 0.0)
-    weights = torch.zeros_like(losses)
-    weights[order[: last + 1]] = (1 + (ranked[: last + 1] - mean[last]) * slope).clamp(min=0)
-    return weights / weights.sum()
+    slope = (slack / variance).gather(-1, last).sqrt().nan_to_num(0.0, 0.0)
+    weights = (scaled >= ranked.gather(-1, last)) * (1 + (scaled - mean.gather(-1, last)) * slope).clamp(min=0)
+    return (weights * losses).sum(-1) / weights.sum(-1)

@@ -1,85 +1,83 @@
-"""Testing each party's labels against the other parties' model."""
+"""Deciding which parties are scored against each other. Those left out move nobody else's share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from drdv_fl.contributions.agreement import CONTRARY_Z, Agreement, measure_agreement
+from drdv_fl.contributions.echoes import Echoes, find_echoes
 from drdv_fl.contributions.moments import Moments
-from drdv_fl.contributions.ridge import choose_ridge, fit
+from drdv_fl.contributions.ridge import principal_axes
+from drdv_fl.contributions.specialists import specialism
+from drdv_fl.flags import Flag
 
-CONTRARY_Z = -3
-JUDGE_Z = 2
+AXES = 128
+MAX_REPEATS = 8  # times the median party's
 
 
 @dataclass(frozen=True)
 class Pool:
-    """The parties that pass the screen, and what leaving each one out shows. Tensors are (parties,)."""
+    """Some of the parties, seen on the leading principal axes of their features, with repeats discounted."""
 
-    parties: list[int]  # their positions before the screen
+    parties: list[int]
     moments: Moments
-    ridge: float
-    basis: Tensor
-    deviation: Tensor  # |w_all - w_without|
-    correlation: Tensor  # of its labels with the others' predictions
-    loss: Tensor  # of the others' model on its rows
-
-    @property
-    def z(self) -> Tensor:
-        return self.moments.rows.sqrt() * self.correlation
-
-    @property
-    def judges(self) -> Tensor:
-        return self.z > JUDGE_Z
+    rows: Tensor  # before the discount, (parties,)
+    echoes: Echoes
 
 
-def screen(moments: Moments) -> Pool:
-    """Set aside the parties whose labels run against the others' model.
+@dataclass(frozen=True)
+class Outsider:
+    flag: Flag
+    real: float  # its pay, as a part of the smallest in the pool
+    z: float
 
-    They go one at a time, worst first, since a large contrary party makes honest ones look contrary too. The last
-    two stay: nothing can show which of two parties is right.
+
+def gather_pool(everyone: Moments, parties: Sequence[int]) -> Pool:
+    moments = everyone.select(parties).centred()
+    voted = torch.tensordot(moments.votes / moments.rows, moments.gram, dims=1)
+    values, axes = principal_axes(voted, round(float(moments.rows.sum())))
+    echoes = find_echoes(moments, values, axes)
+    # An eigenvector's sign is arbitrary. Fixing it makes the resampling independent of the blinding.
+    axes = axes[:, :AXES]
+    axes = axes * torch.where(moments.gram[0, -1] @ axes < 0, -1, 1)
+    condensed = moments.condensed(axes).weighted(echoes.discount).centred()
+    return Pool(list(parties), condensed, moments.rows.clone(), echoes)
+
+
+def screen(pool: Pool, features: int) -> dict[int, Outsider]:
+    """The parties of `pool` that cannot be scored with the others.
+
+    Those whose labels fail go one at a time, worst first, since one bad party makes honest ones look bad too. If
+    that leaves no majority, nothing shows which side is right, and all of them stay.
     """
-    parties = list(range(len(moments)))
-    while True:
-        pool = _leave_each_out(parties, moments.centred())
-        worst = int(pool.z.argmin())
-        if pool.z[worst] >= CONTRARY_Z or len(parties) == 2:
-            return pool
-        moments = moments.select([p for p in range(len(parties)) if p != worst])
-        parties = parties[:worst] + parties[worst + 1 :]
+    first, repeats = measure_agreement(pool.moments), pool.echoes.repeats
+    # Only a party with many more distinct rows than features can look repeated through its fine detail.
+    repeated = (repeats > MAX_REPEATS * repeats.median()) & (pool.rows / repeats < 2 * features)
+    one_class = (pool.moments.balance == 0) & (specialism(pool.moments) == 0)
+    unfit = {p: _outsider(first, p, Flag.REPEATED_ROWS) for p in _where(repeated)}
+    unfit |= {p: _outsider(first, p, Flag.ONE_CLASS) for p in _where(one_class)}
+    inside = [p for p in range(len(repeats)) if p not in unfit]
+    if len(inside) < 2:
+        return {}
+
+    failed: dict[int, Outsider] = {}
+    while len(inside) > len(failed):
+        moments = pool.moments.select(inside)
+        agreement = measure_agreement(moments) if unfit or failed else first
+        failing = (moments.balance > 0) & agreement.doubtful
+        if not failing.any():
+            return unfit | failed
+        worst = int(torch.where(failing, agreement.correlation, torch.inf).argmin())
+        failed[inside.pop(worst)] = _outsider(agreement, worst, Flag.DOUBTFUL_LABELS)
+    return unfit
 
 
-def _leave_each_out(parties: list[int], moments: Moments) -> Pool:
-    count, rows = len(moments), moments.rows
-    choice = choose_ridge(moments.gram.sum(0), moments.cross.sum(0), moments.square.sum(), int(rows.sum()))
-    weights = fit(moments, choice.ridge, 1 - torch.eye(count + 1, count).to(rows))
-    without, everyone = weights[:-1], weights[-1]
-
-    # Sums over a party's rows of the others' predictions p and its own labels y. The last feature is the constant.
-    projected = moments.gram @ without
-    p_sum, y_sum = projected[:, -1], moments.cross[:, -1]
-    pp, py = (without * projected).sum((1, 2)), (without * moments.cross).sum((1, 2))
-    p_variation = pp - p_sum.square().sum(1) / rows
-    y_variation = moments.square - y_sum.square().sum(1) / rows
-    covariation = py - (p_sum * y_sum).sum(1) / rows
-    varies = (moments.dimensions > 0) & (p_variation > 1e-10 * pp)
-    return Pool(
-        parties,
-        moments,
-        choice.ridge,
-        choice.basis,
-        deviation=(everyone - without).flatten(1).norm(dim=1),
-        correlation=torch.where(varies, covariation / (p_variation * y_variation).sqrt(), 0),
-        loss=(pp - 2 * py + moments.square) / rows,
-    )
+def _outsider(agreement: Agreement, party: int, flag: Flag) -> Outsider:
+    z = float(agreement.z[party])
+    return Outsider(Flag.CONTRARY_LABELS, 0.0, z) if z < CONTRARY_Z else Outsider(flag, float(agreement.real[party]), z)
 
 
-def learnability(moments: Moments, party: int) -> float:
-    """The log Bayes factor of a party's own features against its own mean, as predictors of its labels."""
-    own = moments.select([party]).centred()
-    rows, sums = int(own.rows), own.gram[0, -1]
-    gram = own.gram[0] - torch.outer(sums, sums) / rows
-    if own.dimensions == 0 or gram.trace() <= 1e-10 * own.gram[0].trace():
-        return 0.0
-    choice = choose_ridge(gram, own.cross[0], own.square[0], rows - 1)
-    return choice.log_bayes_factor * float(own.dimensions)
+def _where(mask: Tensor) -> list[int]:
+    return mask.nonzero().flatten().tolist()

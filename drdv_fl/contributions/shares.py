@@ -1,23 +1,23 @@
-"""From gains and deviations to shares of the pot."""
+"""From agreement, size and gain to shares of the pot."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
 
-from drdv_fl.contributions.gains import Gains
-from drdv_fl.contributions.screen import Pool, learnability
+from drdv_fl.contributions.agreement import Agreement
+from drdv_fl.contributions.ramp import ramp
+from drdv_fl.contributions.screen import Pool
+from drdv_fl.contributions.specialists import specialism
 
-GAIN_POOL = 0.8
-PRIOR_REAL = 0.9
-EXPECTED_AGREEMENT = 0.7
-BEYOND_DOUBT = 0.999
-# Log Bayes factors. Shuffled labels pass the first about once in a hundred times.
-LEARNABLE = 3
-CLEARLY_LEARNABLE = 8
+SIZE_POWER = 0.25
+FULL_QUALITY = (0.9, 1.3)  # the range of effects, relative to the peers', that is paid in full
+GAIN_POWER = 0.5
+MAX_GAIN_SCORE = 2
+HALF_EVIDENCE = 16  # the mean squared z at which half the pot follows the scores
+# Nobody else can confirm a specialist's fine detail, so it passes for repeats. Its floor counts them in this range.
+SPECIALIST_REPEATS = (2, 2.7)
+SPECIALIST_EFFECT = (0.5, 0.75)  # relative to the peers': no floor, and the whole floor
 
 
 @dataclass(frozen=True)
@@ -26,54 +26,41 @@ class Split:
 
     shares: Tensor
     neutral: Tensor
-    real: Tensor  # the probability that a party's labels are real
+    size: Tensor
+    quality: Tensor
+    bonus: Tensor
+    raised: Tensor  # whether it is a specialist that was lifted to its floor
     evidence: float  # the part of the pot that follows the scores; the rest follows `neutral`
 
 
-def split(pool: Pool, gains: Gains) -> Split:
-    gain, log_real = gains.mean(), logsigmoid(_log_odds_real(pool))
-    vouched = pool.judges | (gain > 0)
-    # A specialist's patients are unlike its peers', so only its own rows can show that its labels are real.
-    settled = (vouched & (log_real > math.log(BEYOND_DOUBT))).tolist()
-    own = gain.new_tensor([math.inf if ok else learnability(pool.moments, p) for p, ok in enumerate(settled)])
-    log_real = torch.where(own > CLEARLY_LEARNABLE, 0, log_real)
-    neutral, real = log_real.softmax(0), log_real.exp()
+def split(pool: Pool, agreement: Agreement, gains: Tensor) -> Split:
+    moments, special = pool.moments, specialism(pool.moments)
+    varies = moments.balance > 0
+    real = torch.where(varies, agreement.real, agreement.real.maximum(special)).clamp(min=1e-300)
 
-    # Shuffled labels can have a positive gain, by pulling an overconfident model towards the mean.
-    def by_gain(gain: Tensor) -> Tensor:
-        return _normalised(real * gain, neutral)
+    size = (moments.rows * torch.where(varies, moments.balance.square(), 1)) ** SIZE_POWER
+    low, high = FULL_QUALITY
+    # Labels far more predictable than the peers' are what a model would make.
+    quality = (agreement.relative / low).clamp(1e-6, 1) * (high / agreement.relative).clamp(max=1).square()
+    score = ((gains - gains.mean()) / gains.square().mean().sqrt()).nan_to_num(0.0)
+    bonus = (GAIN_POWER * score.clamp(-MAX_GAIN_SCORE, MAX_GAIN_SCORE)).exp()
 
-    capped = (vouched | (own > LEARNABLE)) * pool.deviation.clamp(max=pool.deviation.quantile(0.5))
-    scored = GAIN_POOL * by_gain(gain) + (1 - GAIN_POOL) * _normalised(real * capped, neutral)
-    evidence = _evidence(gains, by_gain, neutral)
-    return Split(evidence * scored + (1 - evidence) * neutral, neutral, real, evidence)
-
-
-def _log_odds_real(pool: Pool) -> Tensor:
-    """Bayes' rule for z ~ N(m, 1) against z ~ N(0, 1), where m is what the party's size and its peers predict."""
-    rows = pool.moments.rows
-    peers = (rows @ pool.correlation - rows * pool.correlation) / (rows.sum() - rows)
-    expected = EXPECTED_AGREEMENT * rows.sqrt() * peers.clamp(min=0)
-    return math.log(PRIOR_REAL / (1 - PRIOR_REAL)) + pool.z * expected - expected.square() / 2
+    evidence = agreement.signal / (agreement.signal + HALF_EVIDENCE)
+    neutral = _normalised(real)
+    shares = evidence * _normalised(real * size * quality * bonus) + (1 - evidence) * neutral
+    rows = pool.rows.lerp(moments.rows, ramp(pool.echoes.repeats, *SPECIALIST_REPEATS))
+    floors = special * real * ramp(agreement.relative, *SPECIALIST_EFFECT) * _normalised(rows)
+    return Split(lift(shares, floors), neutral, size / size.mean(), quality, bonus, shares < floors, evidence)
 
 
-def _evidence(gains: Gains, by_gain: Callable[[Tensor], Tensor], neutral: Tensor) -> float:
-    """The James-Stein weight 1 - noise / spread, at least 0.
-
-    Spread is the squared distance between the split by gain and the neutral one. Noise is the variance of the
-    split by gain: the jackknife's over the judges, plus that of sampling coalitions.
-    """
-    judges, gain = gains.judge_weights.nonzero().flatten().tolist(), gains.mean()
-    if len(judges) < 2 or not (gain > 0).any():
-        return 0.0
-    without = torch.stack([by_gain(gains.mean(without=judge)) for judge in judges])
-    noise = (len(judges) - 1) * without.var(0, correction=0).sum()
-    noise += (gains.error[gain > 0] / gain.clamp(min=0).sum()).square().sum()
-    spread = (by_gain(gain) - neutral).square().sum()
-    return float(1 - noise / spread) if spread > noise else 0.0
+def lift(shares: Tensor, floors: Tensor) -> Tensor:
+    """`shares`, with each lifted to its floor and the others scaled down alike. The floors add up to at most 1."""
+    lifted = torch.zeros_like(shares, dtype=torch.bool)
+    while (short := ~lifted & (shares < floors - 1e-12)).any():
+        lifted |= short
+        shares = torch.where(lifted, floors, shares * (1 - floors[lifted].sum()) / shares[~lifted].sum())
+    return shares
 
 
-def _normalised(scores: Tensor, fallback: Tensor) -> Tensor:
-    """The positive parts of `scores` scaled to a sum of 1, or `fallback` if there are none."""
-    positive = scores.clamp(min=0)
-    return torch.where(positive.sum() > 0, positive / positive.sum(), fallback)
+def _normalised(scores: Tensor) -> Tensor:
+    return scores / scores.sum()

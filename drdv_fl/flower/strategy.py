@@ -11,7 +11,8 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from drdv_fl.arrays import Device, resolve_device
-from drdv_fl.contributions.valuation import Valuation, value_summaries
+from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
 from drdv_fl.flags import Flag
 from drdv_fl.flower.attendance import AttendanceGrid
@@ -20,7 +21,7 @@ from drdv_fl.flower.grid import InProcessGrid
 from drdv_fl.identity.documents import PathLike
 from drdv_fl.identity.roster import Roster
 from drdv_fl.limits import COALITIONS, checked_name
-from drdv_fl.report.content import REHEARSAL, evidence_statement, lines
+from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, overlap_statements
 from drdv_fl.report.folder import prepare_folder, write_report
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
@@ -193,5 +194,7 @@ def _log_payouts(allocation: Allocation) -> None:
     for line in lines(allocation):
         log(INFO, "%r: %s %s (%s)", line.party, line.currency, line.amount, line.status)
     log(INFO, "%s", evidence_statement(allocation))
+    for statement in overlap_statements(allocation):
+        log(WARNING, "%s", statement)
     if allocation.valuation.rehearsal:
         log(INFO, REHEARSAL)

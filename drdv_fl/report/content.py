@@ -1,12 +1,13 @@
 """What every output says, worded once."""
 
-import math
 from dataclasses import dataclass
 from decimal import Decimal
 
 from drdv_fl.rewards.allocation import Allocation
 
 REHEARSAL = "REHEARSAL: the keys and the secret come from a public seed. These amounts are not for payment."
+WEAK_EVIDENCE = 1 / 3
+APART_BY_CHANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ class Line:
     basis: str
     period: str
     mode: str
+    held: Decimal
+    low: Decimal | None
+    high: Decimal | None
+    counted_rows: float
+    size: float
+    quality: float
+    bonus: float
 
 
 def lines(allocation: Allocation) -> list[Line]:
@@ -53,6 +61,13 @@ def lines(allocation: Allocation) -> list[Line]:
             basis=policy.basis,
             period=allocation.period,
             mode="rehearsal" if v.rehearsal else "roster",
+            held=allocation.held[name],
+            low=allocation.intervals[name][0] if allocation.intervals else None,
+            high=allocation.intervals[name][1] if allocation.intervals else None,
+            counted_rows=v.counted_rows[name],
+            size=v.size[name],
+            quality=v.quality[name],
+            bonus=v.bonus[name],
         )
         for name in sorted(allocation.amounts, key=lambda name: (-allocation.amounts[name], name))
     ]
@@ -71,10 +86,21 @@ def evidence_statement(allocation: Allocation) -> str:
         f"Evidence carried {percent}% of the split, and {100 - percent}% fell back to the neutral split: equal "
         "pay, weighted by the chance that a party's labels are real."
     )
-    if len(v.judges) < 2:
-        return f"{text} Fewer than two parties had labels predictable enough to judge the others."
-    if sum(map(math.isfinite, v.deviation.values())) == 2:
-        return f"{text} With two parties, each has only the other as its judge, so no score can be checked."
-    if v.evidence == 0:
-        return f"{text} The {len(v.judges)} judges differ among themselves as much as the parties do."
+    if v.evidence < WEAK_EVIDENCE:
+        return f"{text} The labels show too little signal to tell the parties apart."
+    apart = [name for name in v.judges if not v.intervals[name][0] <= v.neutral_shares[name] <= v.intervals[name][1]]
+    if len(apart) <= APART_BY_CHANCE * len(v.judges):
+        return f"{text} The data cannot tell the {len(v.judges)} scored parties apart: they differ by about the noise."
     return text
+
+
+def overlap_statements(allocation: Allocation) -> list[str]:
+    """Who shares rows with whom, and how much money waits for that. Empty if nobody does."""
+    pairs = [
+        f"{name} and {other} share about {rows:,} rows."
+        for name, others in allocation.valuation.overlaps.items()
+        for other, rows in sorted(others.items())
+        if name < other
+    ]
+    held = f"{allocation.policy.currency} {sum(allocation.held.values()):,}"
+    return pairs and [*pairs, f"{held} is held until a person decides whose rows they are. It is in no amount."]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from drdv_fl.report.content import REHEARSAL, evidence_statement, lines
+from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, overlap_statements
 from drdv_fl.rewards.allocation import Allocation
 
 
@@ -21,9 +21,10 @@ def report_html(allocation: Allocation, notes: Sequence[str] = ()) -> str:
         lines=lines(allocation),
         stamp=REHEARSAL,
         evidence=evidence_statement(allocation),
+        overlaps=overlap_statements(allocation),
         notes=notes,
     )
 
 
 def _figure(value: float, style: str) -> str:
-    return "not valued" if math.isnan(value) else format(value, style)
+    return "not scored" if math.isnan(value) else format(value, style)

@@ -17,8 +17,11 @@ class Allocation:
 
     Attributes
     ----------
-    amounts : dict of Decimal
-        Whole minor units, which add up to the budget exactly.
+    amounts, held : dict of Decimal
+        What is paid, and what waits for approval because two parties share rows. They are whole minor units, and
+        together add up to the budget exactly.
+    intervals : dict of (Decimal, Decimal)
+        The 95% interval of each amount. Empty on the deviation basis.
     shares : dict of float
         The shares that were paid on the policy's basis.
     valuation : Valuation
@@ -26,6 +29,8 @@ class Allocation:
     """
 
     amounts: dict[str, Decimal]
+    held: dict[str, Decimal]
+    intervals: dict[str, tuple[Decimal, Decimal]]
     shares: dict[str, float]
     valuation: Valuation
     policy: RewardPolicy
@@ -34,13 +39,33 @@ class Allocation:
 
 def allocate(valuation: Valuation, policy: RewardPolicy, *, period: str = "") -> Allocation:
     """Turn a valuation's shares into money. `period` only labels the result."""
-    shares = valuation.shares
+    waiting = {name: valuation.held.get(name, 0.0) for name in valuation.shares}
+    earned = {name: share + waiting[name] for name, share in valuation.shares.items()}
+    held_parts = {name: waiting[name] and waiting[name] / earned[name] for name in earned}
+    shares, intervals = valuation.shares, valuation.intervals
     if policy.basis == "deviation":
         moved = {name: 0.0 if math.isnan(value) else value for name, value in valuation.deviation.items()}
         total = math.fsum(moved.values())
-        shares = {name: value / total for name, value in moved.items()} if total else valuation.neutral_shares
-    units = apportion(policy.minor_units, shares)
-    return Allocation({name: policy.amount(count) for name, count in units.items()}, shares, valuation, policy, period)
+        earned = {name: value / total for name, value in moved.items()} if total else valuation.neutral_shares
+        shares, intervals = {name: share * (1 - held_parts[name]) for name, share in earned.items()}, {}
+
+    units = apportion(policy.minor_units, earned)
+    held = {name: round(count * Fraction(held_parts[name])) for name, count in units.items()}
+    paid = {name: count - held[name] for name, count in units.items()}
+
+    def bounds(name: str) -> tuple[Decimal, Decimal]:
+        low, high = (round(share * policy.minor_units) for share in intervals[name])
+        return policy.amount(min(low, paid[name])), policy.amount(max(high, paid[name]))
+
+    return Allocation(
+        amounts={name: policy.amount(count) for name, count in paid.items()},
+        held={name: policy.amount(count) for name, count in held.items()},
+        intervals={name: bounds(name) for name in paid if name in intervals},
+        shares=shares,
+        valuation=valuation,
+        policy=policy,
+        period=period,
+    )
 
 
 def apportion(total: int, weights: Mapping[str, float]) -> dict[str, int]:

@@ -18,12 +18,13 @@ from drdv_fl.features.model import ModelSource, check_model_source
 from drdv_fl.features.sketch import Sketch
 from drdv_fl.flags import Flag
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import FEATURES, MAX_FEATURES, MIN_CLASS_ROWS, MIN_FEATURES, MIN_ROWS
+from drdv_fl.limits import FEATURES, MAX_FEATURES, MIN_CLASS_ROWS, MIN_FEATURES, MIN_ROWS, TALLY_CELLS
 from drdv_fl.randomness import seeded
 from drdv_fl.summary.batches import read_batches
 from drdv_fl.summary.blinding import blind
 from drdv_fl.summary.labels import Task, label_columns
 from drdv_fl.summary.summary import Summary, pack
+from drdv_fl.summary.tally import marks, tally
 
 log = logging.getLogger("drdv_fl")
 
@@ -68,10 +69,18 @@ def summarise(
         columns = label_columns(first[1], recipe.task, gradients.outputs)
 
         gram = torch.zeros(0, 0, dtype=torch.float64, device=device)
+        counts, tally_key = (
+            torch.zeros(2 * TALLY_CELLS, dtype=torch.int64, device=device),
+            secret.key(f"tally/{period}"),
+        )
         seen = 0
         for rows, labels in chain([first], batches):
             features = torch.cat([sketch(chunk) for chunk in gradients(rows)])
-            gram = _accumulate(gram, *columns.admit(features, labels))
+            # The marks ride along as a last column, so that a withheld row stays out of the tally too.
+            marked = torch.cat([features.double(), marks(rows, tally_key).to(gram)[:, None]], dim=1)
+            marked, admitted = columns.admit(marked, labels)
+            gram = _accumulate(gram, marked[:, :-1], admitted)
+            counts += marked[:, -1].long().bincount(minlength=len(counts))
             seen += len(rows)
 
     gram = gram.tril() + gram.tril(-1).T
@@ -92,12 +101,12 @@ def summarise(
     classes, kept = columns.finish()
     order = [*range(size + 1), *(size + 1 + position for position in kept)]
     blinded = blind(gram[order][:, order], size, secret.key(f"blinding/{period}"))
-    return Summary(pack(blinded), size, len(kept), classes, _fingerprint(gradients.net, secret, period))
+    return Summary(pack(blinded), size, len(kept), classes, _fingerprint(gradients.net, secret, period), tally(counts))
 
 
 def _accumulate(gram: Tensor, features: Tensor, labels: Tensor) -> Tensor:
     """Add the rows [features | 1 | labels] to the lower triangle of `gram`, which grows when a new class appears."""
-    block = torch.cat([features.double(), labels.new_ones(len(labels), 1), labels], dim=1)
+    block = torch.cat([features, labels.new_ones(len(labels), 1), labels], dim=1)
     if new := block.shape[1] - len(gram):
         gram = nn.functional.pad(gram, (0, new, 0, new))
     # torch has no symmetric product. Strips that stop at the diagonal skip nearly half of the work.

@@ -1,7 +1,7 @@
 """A party's signed reply as bytes: its summary, or the code of the reason why it sends none.
 
-Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, then the summary's packed matrix as
-little-endian float64.
+Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, the summary's tally as little-endian
+int32, then its packed matrix as little-endian float64.
 """
 
 from collections.abc import Callable
@@ -15,12 +15,13 @@ from drdv_fl.errors import PartyError
 from drdv_fl.flags import DECLINES, Flag
 from drdv_fl.identity.documents import Hex32, Name, Record
 from drdv_fl.identity.keys import Identity, PrivateKey
-from drdv_fl.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_FEATURES
+from drdv_fl.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_FEATURES, TALLY_CELLS
 from drdv_fl.summary.summary import Summary
 
 SIGNATURE_BYTES = 64
 MAX_HEADER_BYTES = 2**17
-MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + 4 * (MAX_FEATURES + MAX_OUTPUTS + 2) ** 2
+TALLY_BYTES = 4 * TALLY_CELLS
+MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + TALLY_BYTES + 4 * (MAX_FEATURES + MAX_OUTPUTS + 2) ** 2
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class _Layout(Record):
 
 class _Header(Record):
     kind: Literal["drdv-fl summary"]
-    version: Literal[1]
+    version: Literal[2]
     party: Name
     occasion: Occasion
     content: _Layout | Flag
@@ -49,12 +50,12 @@ class _Header(Record):
 def sign_reply(content: Summary | Flag, key: PrivateKey, occasion: Occasion) -> bytes:
     described: _Layout | Flag
     if isinstance(content, Flag):
-        described, matrix = content, b""
+        described, arrays = content, b""
     else:
         described = _Layout.model_validate(content, from_attributes=True)
-        matrix = content.packed.astype("<f8").tobytes()
-    header = _Header(kind="drdv-fl summary", version=1, party=key.name, occasion=occasion, content=described)
-    body = header.model_dump_json().encode() + b"\n" + matrix
+        arrays = content.tally.astype("<i4").tobytes() + content.packed.astype("<f8").tobytes()
+    header = _Header(kind="drdv-fl summary", version=2, party=key.name, occasion=occasion, content=described)
+    body = header.model_dump_json().encode() + b"\n" + arrays
     return key.sign(body) + body
 
 
@@ -83,9 +84,10 @@ def open_reply(
     return header.party, _summary(header.content, memoryview(reply)[end + 1 :])
 
 
-def _summary(layout: _Layout, matrix: memoryview) -> Summary | Flag:
+def _summary(layout: _Layout, arrays: memoryview) -> Summary | Flag:
     width = layout.features + 1 + layout.outputs
     classes_fit = layout.classes is None or len(set(layout.classes)) == len(layout.classes) == layout.outputs
-    if len(matrix) != 4 * width * (width + 1) or not classes_fit:
+    if len(arrays) != TALLY_BYTES + 4 * width * (width + 1) or not classes_fit:
         return Flag.WRONG_SHAPE
-    return Summary(np.frombuffer(matrix, dtype="<f8"), **dict(layout))
+    tally, packed = np.frombuffer(arrays[:TALLY_BYTES], dtype="<i4"), np.frombuffer(arrays[TALLY_BYTES:], dtype="<f8")
+    return Summary(packed, tally=tally, **dict(layout))

@@ -22,6 +22,8 @@ class Summary:
         The class of each column of Y; None for regression.
     recipe : str
         A keyed hash of the model and the settings. Only summaries with equal recipes can be compared.
+    tally : int32 array of shape (TALLY_CELLS,)
+        A keyed count sketch of the input rows, which shows how many two parties share.
     """
 
     packed: NDArray[np.float64]
@@ -29,6 +31,7 @@ class Summary:
     outputs: int
     classes: tuple[str, ...] | None
     recipe: str
+    tally: NDArray[np.int32]
 
     @property
     def width(self) -> int:

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drdv_fl import InputError, drge
+from drdv_fl.contributions.robust import worst_case
 from tests import brute_force
 
 
@@ -12,6 +14,12 @@ from tests import brute_force
 def test_drge_equals_a_general_solver(seed, n, epsilon, ties):
     losses = np.random.default_rng(seed).exponential(size=n).round(0 if ties else 12)
     assert drge(losses, epsilon) == pytest.approx(brute_force.worst_case_weights(losses, epsilon) @ losses, abs=1e-6)
+
+
+@given(seed=st.integers(0, 9999), n=st.integers(1, 9), epsilon=st.floats(0, 10))
+def test_a_batch_equals_its_rows(seed, n, epsilon):
+    losses = torch.from_numpy(np.random.default_rng(seed).exponential(size=(6, n)).round())
+    assert worst_case(losses, epsilon).tolist() == pytest.approx([drge(x, epsilon) for x in losses])
 
 
 def test_known_answers():

@@ -1,5 +1,7 @@
 import math
 from dataclasses import replace
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,15 +10,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drdv_fl import ConsortiumError, InputError, value_parties
+from drdv_fl.contributions.gains import game_ridge
 from drdv_fl.contributions.moments import stack
-from drdv_fl.contributions.screen import learnability
-from drdv_fl.contributions.valuation import value_summaries
+from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.contributions.screen import gather_pool
 from drdv_fl.identity.secret import Secret
 from drdv_fl.summary.summary import pack
 from tests import brute_force, cases
 
 TASKS = st.sampled_from(["classification", "regression"])
-FIGURES = ["shares", "neutral_shares", "deviation", "drge_gain", "agreement"]
+FIGURES = ["shares", "neutral_shares", "deviation", "drge_gain", "agreement", "held"]
 
 
 def value(parties, **settings):
@@ -29,29 +32,26 @@ def assert_same(first, second, tolerance=1e-8):
 
 
 @settings(max_examples=10)
-@given(seed=st.integers(0, 99), sizes=st.lists(st.integers(50, 90), min_size=2, max_size=5), task=TASKS)
-def test_every_score_equals_refitting_on_raw_features(seed, sizes, task):
+@given(
+    seed=st.integers(0, 99),
+    sizes=st.lists(st.integers(50, 90), min_size=2, max_size=4),
+    task=TASKS,
+    axes=st.sampled_from([10, 128]),
+)
+def test_every_score_equals_refitting_on_raw_features(seed, sizes, task, axes):
     parties = cases.parties(sizes, seed, task)
-    v, raw = value(parties), brute_force.raw_consortium(cases.net64, parties)
-    assert list(v.rows.values()) == sizes
-    others = {name: [other for other in raw if other != name] for name in raw}
+    with mock.patch("drdv_fl.contributions.screen.AXES", axes):
+        v = value(parties)
+        everyone = stack([cases.summary(data) for data in parties.values()], torch.device("cpu"))
+        ridge = game_ridge(gather_pool(everyone, range(len(sizes))).moments)
+    assert v.exact and v.judges == tuple(parties) and list(v.rows.values()) == sizes
 
+    raw = brute_force.raw_consortium(cases.net64, parties)
     F, Y = brute_force.pooled(raw, raw)
     for name, rows in zip(raw, np.split(np.arange(len(F)), np.cumsum(sizes)), strict=False):
         assert v.deviation[name] == pytest.approx(brute_force.refit_deviation(F @ F.T, Y, v.ridge, rows), rel=1e-6)
-        p, y = (x - x.mean(0) for x in (brute_force.predictions(raw, others[name], name, v.ridge), raw[name][1]))
-        assert v.agreement[name] == pytest.approx(np.sqrt(len(y)) * np.corrcoef(p.ravel(), y.ravel())[0, 1])
-
-    assert v.exact and v.judges == tuple(name for name in raw if v.agreement[name] > 2)
-    losses = np.array([brute_force.loss(raw, others[judge], judge, v.ridge) for judge in v.judges])
-    weights = dict(zip(v.judges, brute_force.worst_case_weights(losses, 0.25), strict=True))
-    for name in raw:
-        judges = [judge for judge in v.judges if judge != name]
-        values = [
-            brute_force.shapley(lambda group, q=q: -brute_force.loss(raw, group, q, v.ridge), others[q], name)
-            for q in judges
-        ]
-        assert v.drge_gain[name] == pytest.approx(np.average(values, weights=[weights[q] for q in judges]), abs=1e-6)
+    worth = partial(brute_force.worth, brute_force.leading_axes(raw, axes), ridge=ridge)
+    assert v.drge_gain == pytest.approx({name: brute_force.shapley(worth, raw, name) for name in raw}, abs=1e-6)
 
 
 @pytest.mark.parametrize("sizes", [(20, 22), (60, 90)])
@@ -66,29 +66,16 @@ def test_the_ridge_maximises_the_marginal_likelihood(sizes):
     assert likelihood(value(parties).ridge) > max(map(likelihood, np.logspace(-4, 4, 200))) - 0.01
 
 
-def test_a_span_narrower_than_the_features_changes_no_gain():
-    def linear():
-        return torch.nn.Linear(cases.INPUTS, 3).double()
-
-    parties = cases.parties()
-    v, raw = value_parties(linear, parties, features=cases.FEATURES), brute_force.raw_consortium(linear, parties)
-    values = [
-        brute_force.shapley(lambda group, q=q: -brute_force.loss(raw, group, q, v.ridge), ["a", other], "a")
-        for q, other in ("bc", "cb")
-    ]
-    losses = np.array([brute_force.loss(raw, set(raw) - {q}, q, v.ridge) for q in raw])
-    weights = brute_force.worst_case_weights(losses, 0.25)[1:]
-    assert v.drge_gain["a"] == pytest.approx(np.average(values, weights=weights), abs=1e-6)
-
-
 def test_shares_follow_the_documented_rule():
-    v = value(cases.parties((30, 50, 100, 200, 400, 400), task="regression"))
-    gain, deviation, neutral = (np.array(list(x.values())) for x in (v.drge_gain, v.deviation, v.neutral_shares))
-    gain, capped = gain.clip(min=0), deviation.clip(max=np.median(deviation))
-    scored = 0.8 * gain / gain.sum() + 0.2 * capped / capped.sum()
-    assert 0.5 < v.evidence < 1 and len(v.judges) == 6
-    assert list(v.shares.values()) == pytest.approx(v.evidence * scored + (1 - v.evidence) * neutral)
-    assert v.shares["f"] > v.shares["a"]
+    v = value(cases.parties((40, 50, 100, 200, 400, 400), task="regression"))
+    rows, gain, quality, neutral = (
+        np.array(list(x.values())) for x in (v.rows, v.drge_gain, v.quality, v.neutral_shares)
+    )
+    bonus = np.exp(((gain - gain.mean()) / np.sqrt(np.mean(gain**2))).clip(-2, 2) / 2)
+    scored = neutral * rows**0.25 * quality * bonus
+    expected = v.evidence * scored / scored.sum() + (1 - v.evidence) * neutral
+    assert 0.5 < v.evidence < 1 and list(v.shares.values()) == pytest.approx(expected)
+    assert v.shares["f"] > v.shares["c"] > v.shares["a"]
 
 
 @pytest.mark.parametrize("coalitions", [512, 16])
@@ -97,7 +84,9 @@ def test_blinding_changes_no_figure(monkeypatch, task, coalitions):
     parties = cases.parties((50, 60, 70, 80, 90, 100), task=task)
     blinded = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
     monkeypatch.setattr("drdv_fl.summary.build.blind", lambda gram, *_: gram)
-    assert_same(value_parties(cases.net64, parties, features=96, coalitions=coalitions), blinded)
+    plain = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
+    assert_same(plain, blinded)
+    assert all(plain.intervals[name] == pytest.approx(blinded.intervals[name], abs=1e-6) for name in parties)
 
 
 def test_sampled_gains_lie_within_their_standard_errors_of_the_exact_ones():
@@ -123,6 +112,12 @@ def test_inflating_regression_labels_changes_nothing():
     assert_same(value(parties | {"b": (parties["b"][0], 3 * parties["b"][1] + 100)}), value(parties))
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1.8, 1e9])
+def test_the_labels_unit_changes_nothing(unit):
+    parties = cases.parties(task="regression")
+    assert_same(value({name: (X, unit * (y + 32)) for name, (X, y) in parties.items()}), value(parties))
+
+
 def test_text_classes_are_matched_by_name_when_a_party_lacks_one():
     parties = cases.parties()
     parties["a"] = tuple(part[parties["a"][1] != 0] for part in parties["a"])
@@ -130,46 +125,52 @@ def test_text_classes_are_matched_by_name_when_a_party_lacks_one():
     assert_same(value({name: (X, names[y]) for name, (X, y) in parties.items()}), value(parties))
 
 
-@pytest.mark.parametrize(
-    ("spoil", "status"),
-    [
-        (lambda X, y: (X, np.random.default_rng(0).permutation(y)), "doubtful-labels"),
-        (lambda X, y: (X, -y), "contrary-labels"),
-        (lambda X, y: (X, 0 * y + 0.1), "constant-labels"),
-        (lambda X, y: (30 * X, y), "outlying-inputs"),
-    ],
-)
-def test_spoiled_data_is_flagged_and_earns_almost_nothing(spoil, status):
-    parties = cases.parties((100, 100, 100, 100, 170), task="regression")
-    v = value(parties | {"e": spoil(*parties["e"])})
-    assert v.status == dict.fromkeys("abcd", "ok") | {"e": status}
-    assert v.shares["e"] < 0.05 and math.fsum(v.shares.values()) == pytest.approx(1)
+@pytest.mark.parametrize("coalitions", [512, 8])
+def test_identical_parties_get_equal_pay(coalitions):
+    parties = cases.parties((50, 60, 70, 80, 90))
+    v = value(parties | {"twin": tuple(part[::-1] for part in parties["c"])}, coalitions=coalitions)
+    assert (v.shares["c"], v.held["c"]) == pytest.approx((v.shares["twin"], v.held["twin"]))
 
 
-def test_a_specialist_with_classes_of_its_own_is_not_taken_for_a_cheat():
-    X, _ = cases.rows(150, 9)
-    parties = {name: (X, y.astype(str)) for name, (X, y) in cases.parties((99, 110, 120)).items()}
-    v = value(parties | {"s": (X, np.where(X[:, 4] > 0, "burns", "frostbite"))})
-    assert v.status["s"] == "ok" and "s" not in v.judges
-    assert v.neutral_shares["s"] == pytest.approx(0.25) and v.shares["s"] > 0.03
-
-
-def test_labels_without_signal_give_the_neutral_split():
+def test_labels_without_signal_stay_near_the_neutral_split():
     generator = np.random.default_rng(1)
     v = value({name: (X, generator.permutation(y)) for name, (X, y) in cases.parties((60, 80, 99, 200)).items()})
-    assert v.evidence == 0 and v.shares == v.neutral_shares == pytest.approx(dict.fromkeys("abcd", 0.25), abs=0.03)
+    assert v.evidence < 0.1 and v.shares == pytest.approx(dict.fromkeys("abcd", 0.25), abs=0.03)
 
 
 def test_two_parties_that_contradict_each_other_split_equally():
     (X, y), other = cases.rows(99, 0, "regression"), cases.rows(99, 1, "regression")
-    assert value({"a": (X, -y), "b": other}).shares == pytest.approx({"a": 0.5, "b": 0.5})
+    v = value({"a": (X, -y), "b": other})
+    assert v.shares == pytest.approx({"a": 0.5, "b": 0.5}) and set(v.status.values()) == {"doubtful-labels"}
 
 
-def test_own_labels_are_learnable_unless_shuffled():
-    X, y = cases.rows(150)
-    data = [(X, y), (X, np.random.default_rng(0).permutation(y)), (X, 0 * y), (0 * X + 1, y)]
-    moments = stack([cases.summary(part) for part in data], torch.device("cpu"))
-    assert [learnability(moments, party) > 3 for party in range(4)] == [True, False, False, False]
+@settings(max_examples=60)
+@given(
+    scale=st.sampled_from([0, 1e-7, 1e-4, 1, 1e4, 1e7]),
+    model=st.sampled_from([cases.wide_net, lambda: torch.nn.Linear(12, 2), lambda: torch.nn.Linear(12, 2).double()]),
+    labels=st.sampled_from([lambda X: X[:, 0], lambda X: X[:, :3] * [1, 0, 5], lambda X: X[:, 0] > 0]),
+    distinct=st.sampled_from([3, 1000]),
+    sizes=st.lists(st.sampled_from([20, 40, 300]), min_size=2, max_size=4),
+)
+def test_degenerate_consortia_get_finite_shares_and_intervals(scale, model, labels, distinct, sizes):
+    inputs = {name: X[np.arange(len(X)) % distinct] for name, (X, _) in cases.noisy_parties([*sizes, 60, 70]).items()}
+    v = value_parties(model, {name: (scale * X, labels(X)) for name, X in inputs.items()}, features=160)
+    assert math.fsum([*v.shares.values(), *v.held.values()]) == pytest.approx(1)
+    assert all(0 <= low <= v.shares[name] <= high <= 1 for name, (low, high) in v.intervals.items())
+
+
+def test_parties_that_all_hold_one_class_split_equally():
+    v = value({name: (X, 0 * y) for name, (X, y) in cases.parties().items()})
+    assert v.evidence == 0 and v.shares == pytest.approx(dict.fromkeys("abc", 1 / 3))
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_intervals_cover_the_mean_share_of_fresh_samples(task):
+    found = [value(cases.parties((60, 100, 200, 400), seed, task)) for seed in range(25)]
+    shares = np.array([list(v.shares.values()) for v in found])
+    low, high = np.array([list(v.intervals.values()) for v in found]).transpose(2, 0, 1)
+    assert ((low <= shares.mean(0)) & (shares.mean(0) <= high)).mean() > 0.88
+    assert (np.median(high - low, axis=0) < 8 * shares.std(0)).all()
 
 
 def forged(summary, row, column, change):
@@ -187,6 +188,8 @@ def forged(summary, row, column, change):
         (lambda s: forged(s, 0, -1, lambda x: x + 1000), "impossible"),
         (lambda s: forged(s, -1, -1, lambda x: 2 * x), "impossible"),
         (lambda s: forged(s, s.features, s.features, lambda x: x + 0.5), "impossible"),
+        (lambda s: replace(s, tally=1000 * s.tally), "impossible"),
+        (lambda s: replace(s, tally=0 * s.tally), "impossible"),
         (lambda s: replace(s, packed=0 * s.packed), "no-rows"),
         (lambda s: cases.summary(cases.rows(80), features=32), "mismatch"),
         (lambda s: cases.summary(cases.rows(80), secret=Secret(b"other")), "mismatch"),

@@ -5,6 +5,7 @@ import pytest
 from rich.console import Console
 
 from drdv_fl import InputError, RewardPolicy, allocate, value_parties, write_report
+from drdv_fl.report.content import evidence_statement
 from drdv_fl.report.terminal import terminal_report
 from tests import cases
 
@@ -36,6 +37,32 @@ def test_every_output_gives_the_amounts_the_reasons_and_the_evidence(tmp_path):
     for text in (page, terminal):
         assert all(str(amount) in text for amount in ALLOCATION.amounts.values())
         assert "too few rows" in text and f"Evidence carried {ALLOCATION.valuation.evidence:.0%}" in text
+
+
+def test_every_output_gives_the_intervals_and_the_held_money(tmp_path):
+    valuation = value_parties(cases.net, PARTIES | {"copy": PARTIES["<script>"]}, features=cases.FEATURES)
+    allocation = allocate(valuation, RewardPolicy("900", "EUR"))
+    payouts, page, terminal = outputs(allocation, tmp_path)
+    assert all(Decimal(row["low"]) <= Decimal(row["amount"]) <= Decimal(row["high"]) for row in payouts.values())
+    assert sum(Decimal(row["amount"]) + Decimal(row["held"]) for row in payouts.values()) == 900
+    assert "<script" not in page and payouts["copy"]["status"] == "overlap"
+    for text in (page, terminal):
+        assert "and copy share about" in text and f"EUR {sum(allocation.held.values())} is held" in text
+        assert f"{allocation.intervals['=1+1'][1]:,.0f}" in text
+
+
+@pytest.mark.parametrize(
+    ("sizes", "shuffled", "words"),
+    [((300,) * 4, False, "cannot tell"), ((40, 90, 200, 900), True, "too little signal"), ((40, 90, 900), False, None)],
+)
+def test_the_report_says_when_the_data_cannot_tell_the_parties_apart(sizes, shuffled, words):
+    parties = {name: (X, y[::-1] if shuffled else y) for name, (X, y) in cases.parties(sizes).items()}
+    valuation = value_parties(cases.net, parties, features=cases.FEATURES)
+    statement = evidence_statement(allocate(valuation, RewardPolicy("100", "EUR")))
+    if words:
+        assert words in statement and valuation.shares == pytest.approx(valuation.neutral_shares, abs=0.03)
+    else:
+        assert "apart" not in statement
 
 
 @pytest.mark.parametrize("rehearsal", [True, False])

@@ -35,6 +35,16 @@ def test_whole_minor_units_add_up_to_the_budget_in_any_order(shares, units, curr
     assert allocate(replace(VALUATION, shares=reordered), policy).amounts == amounts
 
 
+@pytest.mark.parametrize("basis", ["drge", "deviation"])
+def test_money_for_shared_rows_is_held_on_either_basis(basis):
+    parties = cases.parties()
+    valuation = value_parties(cases.net, parties | {"d": parties["a"]}, features=cases.FEATURES)
+    allocation = allocate(valuation, RewardPolicy("1000.01", "EUR", basis))
+    assert sum(allocation.amounts.values()) + sum(allocation.held.values()) == Decimal("1000.01")
+    assert [name for name, held in allocation.held.items() if held] == ["a", "d"]
+    assert all(float(allocation.amounts[n]) == pytest.approx(1000 * s, abs=0.02) for n, s in allocation.shares.items())
+
+
 def test_the_plain_rule_pays_in_proportion_to_deviation():
     allocation = allocate(VALUATION, RewardPolicy("1000", "EUR", basis="deviation"))
     total = sum(VALUATION.deviation[name] for name in "abc")

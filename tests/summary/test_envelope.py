@@ -23,7 +23,7 @@ def opened(reply):
 
 def test_a_summary_arrives_unchanged():
     name, summary = opened(REPLY)
-    assert name == "Zürich" and summary.gram().equal(SUMMARY.gram())
+    assert name == "Zürich" and summary.gram().equal(SUMMARY.gram()) and (summary.tally == SUMMARY.tally).all()
     assert (summary.classes, summary.recipe) == (SUMMARY.classes, SUMMARY.recipe)
 
 

@@ -1,8 +1,9 @@
-"""payouts.csv."""
+"""CSV files that are safe to open in a spreadsheet."""
 
 import csv
 import io
 import math
+from collections.abc import Iterable
 from dataclasses import astuple, fields
 
 from drdv_fl.report.content import Line, lines
@@ -10,10 +11,14 @@ from drdv_fl.rewards.allocation import Allocation
 
 
 def payouts_csv(allocation: Allocation) -> str:
+    return csv_text([field.name for field in fields(Line)], map(astuple, lines(allocation)))
+
+
+def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(field.name for field in fields(Line))
-    writer.writerows(map(_cell, astuple(line)) for line in lines(allocation))
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

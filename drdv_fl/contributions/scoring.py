@@ -1,0 +1,112 @@
+"""The whole scoring pipeline, from the parties' replies to their valuation."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drdv_fl.arrays import Device, resolve_device
+from drdv_fl.contributions.admission import admit
+from drdv_fl.contributions.agreement import measure_agreement
+from drdv_fl.contributions.gains import drge_gains
+from drdv_fl.contributions.games import is_exact
+from drdv_fl.contributions.intervals import share_margins
+from drdv_fl.contributions.moments import Moments, stack
+from drdv_fl.contributions.overlap import held_shares, shared_rows
+from drdv_fl.contributions.ridge import choose_ridge, fit
+from drdv_fl.contributions.screen import Outsider, Pool, gather_pool, screen
+from drdv_fl.contributions.shares import split
+from drdv_fl.contributions.valuation import Valuation
+from drdv_fl.flags import Flag
+from drdv_fl.limits import COALITIONS
+from drdv_fl.summary.summary import Summary
+
+
+def value_summaries(
+    replies: Mapping[str, Summary | Flag],
+    *,
+    rehearsal: bool,
+    seed: int = 0,
+    coalitions: int = COALITIONS,
+    device: Device = "auto",
+) -> Valuation:
+    """Score what the parties sent: a summary each, or the reason why there is none."""
+    admitted, flagged = admit(replies)
+    names, summaries = list(admitted), list(admitted.values())
+    everyone = stack(summaries, resolve_device(device))
+    whole = gather_pool(everyone, range(len(names)))
+    outside = screen(whole, summaries[0].features)
+    pool = gather_pool(everyone, [p for p in whole.parties if p not in outside]) if outside else whole
+
+    generator = np.random.default_rng(seed % 2**64)
+    agreement, gains = measure_agreement(pool.moments), drge_gains(pool.moments, coalitions, generator)
+    result = split(pool, agreement, gains.values)
+    margins = share_margins(pool, agreement, gains, generator).exp()
+    shared = shared_rows([summaries[p] for p in pool.parties], pool.rows).maximum(pool.echoes.shared)
+
+    def by_name(figures: Tensor, otherwise: Any = math.nan, parties: Sequence[int] = pool.parties) -> dict[str, Any]:
+        found = zip(parties, figures.tolist(), strict=True)
+        return dict.fromkeys(sorted(replies), otherwise) | {names[p]: figure for p, figure in found}
+
+    shares, neutral = (_with_outsiders(part, pool, outside, everyone) for part in (result.shares, result.neutral))
+    earned = shares[pool.parties]
+    held = held_shares(earned, shared, pool.rows)
+    paid = shares[pool.parties] = earned - held
+    intervals = by_name(torch.stack([paid / margins, (paid * margins).clamp(max=1)], dim=1), (0.0, 0.0))
+    intervals |= {names[p]: (0.0, float(earned.min())) for p, outsider in outside.items() if outsider.real}
+
+    flags: dict[str, tuple[Flag, ...]] = {name: (flag,) for name, flag in flagged.items()}
+    flags |= {names[p]: (outsider.flag,) for p, outsider in outside.items()}
+    doubtful = agreement.doubtful & (pool.moments.balance > 0)
+    flags |= {name: (Flag.DOUBTFUL_LABELS,) for name, failed in by_name(doubtful, False).items() if failed}
+    overlaps = {
+        name: {names[q]: round(count) for q, count in zip(pool.parties, counts, strict=False) if count}
+        for name, counts in by_name(shared, ()).items()
+    }
+
+    valued = [p for p in whole.parties if p not in outside or outside[p].flag != Flag.CONTRARY_LABELS]
+    ridge, deviation = _deviations(everyone.select(valued).centred())
+    return Valuation(
+        shares=by_name(shares, 0.0, whole.parties),
+        held=by_name(held, 0.0),
+        intervals={name: (low, high) for name, (low, high) in intervals.items()},
+        neutral_shares=by_name(neutral, 0.0, whole.parties),
+        size=by_name(result.size),
+        quality=by_name(result.quality),
+        bonus=by_name(result.bonus),
+        deviation=by_name(deviation, parties=valued),
+        drge_gain=by_name(gains.values),
+        gain_error=by_name(gains.variance.sqrt()),
+        agreement=by_name(agreement.z) | {names[p]: outsider.z for p, outsider in outside.items()},
+        rows=by_name(everyone.rows.long(), 0, whole.parties),
+        counted_rows=by_name(pool.rows * pool.echoes.discount),
+        overlaps=overlaps,
+        flags={name: flags.get(name, ()) + (Flag.OVERLAP,) * bool(others) for name, others in overlaps.items()},
+        evidence=result.evidence,
+        judges=tuple(sorted(names[p] for p in pool.parties)),
+        specialists=tuple(name for name, raised in by_name(result.raised, False).items() if raised),
+        ridge=ridge,
+        exact=is_exact(len(pool.parties), coalitions),
+        rehearsal=rehearsal,
+    )
+
+
+def _with_outsiders(shares: Tensor, pool: Pool, outside: Mapping[int, Outsider], everyone: Moments) -> Tensor:
+    """Every admitted party's share, from the pool's."""
+    weights = shares.min() * shares.new_tensor([outside[p].real if p in outside else 0 for p in range(len(everyone))])
+    weights[pool.parties] = shares
+    # Sampling coalitions, and screening one party at a time, would tell identical parties apart.
+    sums = torch.cat([everyone.gram[:, -1], everyone.cross.flatten(1)], dim=1)
+    twins: Tensor = (torch.cdist(sums, sums) <= 1e-6 * sums.norm(dim=1)).to(weights)
+    weights = twins @ weights / twins.sum(1)
+    return weights / weights.sum()
+
+
+def _deviations(moments: Moments) -> tuple[float, Tensor]:
+    """The ridge, and |w_all - w_without| for each party, on all the features."""
+    ridge = choose_ridge(moments)
+    weights = fit(moments, ridge, 1 - torch.eye(len(moments) + 1, len(moments)).to(moments.rows))
+    return ridge, (weights[-1] - weights[:-1]).flatten(1).norm(dim=1)

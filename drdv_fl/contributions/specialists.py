@@ -1,0 +1,37 @@
+"""Which parties alone hold some classes, or a region of the inputs."""
+
+import torch
+from torch import Tensor
+
+from drdv_fl.contributions.moments import Moments, trace
+from drdv_fl.contributions.ramp import ramp
+
+OWN_CLASS_PART = 0.15
+AXES = 32
+# How much better its rows can be told from the rest than the median other party's: no specialist, and fully one.
+DISTINCT = (0.2, 0.33)
+SPREAD_POWER = 1.5
+
+
+def specialism(moments: Moments) -> Tensor:
+    """From 0 to 1 for each party, (parties,). A party with one class must hold both that class and a region."""
+    held = moments.class_parts > 0
+    classes = ((moments.class_parts * (held.sum(0) == 1)).sum(1) >= OWN_CLASS_PART).to(moments.rows)
+    distinct = _distinctness(moments.leading(AXES))
+    others = distinct.expand(len(moments), -1).clone().fill_diagonal_(torch.nan).nanquantile(0.5, dim=1)
+    region = ramp(distinct - others, *DISTINCT)
+    return torch.where(moments.balance > 0, classes.maximum(region), classes * (distinct > DISTINCT[0]))
+
+
+def _distinctness(moments: Moments) -> Tensor:
+    """The R^2 of predicting from a row's features whether it is the party's.
+
+    Noise on the inputs raises that too, so it is discounted as far as the party spreads wider than the median one.
+    """
+    rows, sums, pooled = moments.rows, moments.gram[:, -1], moments.gram.sum(0)
+    total = rows.sum()
+    offsets = sums - rows[:, None] * sums.sum(0) / total
+    pooled.diagonal().add_(1e-4 * total)
+    explained = (torch.linalg.solve(pooled, offsets.T).T * offsets).sum(1) * total / (rows * (total - rows))
+    spread = trace(moments.within()[0]) / rows
+    return torch.as_tensor(explained / (spread / spread.quantile(0.5)).nan_to_num(1).clamp(min=1) ** SPREAD_POWER)
