@@ -16,8 +16,8 @@ from timing import best_time, machine, synthetic_parties
 
 from drdv_fl import RewardPolicy, value_parties
 from drdv_fl.simulation.consortium import Consortium
+from drdv_fl.simulation.network import network
 from drdv_fl.simulation.rehearsal import rehearse
-from drdv_fl.simulation.training import network
 
 CASES = [(4, 200), (9, 500), (12, 2000), (100, 200), (4, 250_000)]  # parties, and the rows of each
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from drdv_fl.rewards.allocation import Allocation as Allocation
     from drdv_fl.rewards.allocation import allocate as allocate
     from drdv_fl.rewards.policy import RewardPolicy as RewardPolicy
+    from drdv_fl.stress.runner import stress_test as stress_test
+    from drdv_fl.stress.splits import natural_sites as natural_sites
+    from drdv_fl.stress.splits import split_table as split_table
 
 # Names load on first use, so that the command line starts without torch and the core runs without Flower.
 _HOMES = {
@@ -36,7 +39,10 @@ _HOMES = {
     "create_roster": "identity.roster",
     "drge": "contributions.robust",
     "model_deviation": "contributions.deviation",
+    "natural_sites": "stress.splits",
     "ntk": "features.kernel",
+    "split_table": "stress.splits",
+    "stress_test": "stress.runner",
     "value_parties": "local",
     "write_report": "report.folder",
 }

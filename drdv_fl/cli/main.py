@@ -1,4 +1,4 @@
-"""The commands and their options. Heavy imports wait until a command runs, so that --help is quick."""
+"""The commands. Heavy imports wait until a command runs, so that --help is quick."""
 
 import csv
 import io
@@ -7,44 +7,22 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from drdv_fl.cli import options as opt
 from drdv_fl.errors import InputError
-from drdv_fl.limits import MIN_ROWS
+from drdv_fl.limits import DRAWS, MAX_DRAWS, MIN_ROWS
+
+if TYPE_CHECKING:
+    from drdv_fl.simulation.consortium import Consortium
 
 ROUNDS = 10
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-
-class Task(StrEnum):
-    regression = "regression"
-    classification = "classification"
-
-
-class Method(StrEnum):
-    deviation = "deviation"
-
-
-class Basis(StrEnum):
-    drge = "drge"
-    deviation = "deviation"
-
-
-def _list_option(text: str, metavar: str = "A,B,...") -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False)
-
-
-Budget = Annotated[str, typer.Option(help="The amount to split, such as 500000.", metavar="AMOUNT")]
-Currency = Annotated[str, typer.Option(help="An ISO 4217 code, such as EUR.", metavar="CODE")]
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same payouts.")]
-BasisOption = Annotated[Basis, typer.Option(help="'deviation' is the paper's plain rule, which also pays for harm.")]
-_OUT = typer.Option(help="The folder for payouts.csv and report.html.", metavar="DIR")
 
 
 @app.callback()
@@ -58,11 +36,11 @@ def main() -> None:
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, _OUT] = None,
-    budget: Budget = "500000",
-    currency: Currency = "EUR",
-    basis: BasisOption = Basis.drge,
-    seed: Seed = 0,
+    out: Annotated[Path | None, opt.OUT] = None,
+    budget: opt.Budget = "500000",
+    currency: opt.Currency = "EUR",
+    basis: opt.BasisOption = opt.Basis.drge,
+    seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay five simulated hospitals, one with shuffled labels. Runs offline."""
     with _clear_errors():
@@ -77,39 +55,89 @@ def demo(
 
 @app.command()
 def simulate(
-    table: Annotated[Path, typer.Argument(help="A CSV or TSV file, or one gzipped.", exists=True, dir_okay=False)],
-    party: Annotated[str, typer.Option(help="The column that names the hospital.", metavar="COLUMN")],
-    target: Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")],
-    budget: Budget,
-    currency: Currency,
-    out: Annotated[Path, _OUT],
-    features: Annotated[list[str] | None, _list_option("The columns to learn from. By default, all others.")] = None,
-    exclude: Annotated[list[str] | None, _list_option("Columns to leave out.")] = None,
-    allow_leak: Annotated[
-        list[str] | None, _list_option("Columns to keep though they nearly give the target away.")
-    ] = None,
-    task: Annotated[Task | None, typer.Option(help="Needed for an integer target with many values.")] = None,
-    positive: Annotated[
-        list[str] | None, _list_option("Predict whether the target is one of these.", "VALUE,...")
-    ] = None,
-    min_rows: Annotated[int, typer.Option(min=1, help="A smaller hospital is listed, not valued.")] = MIN_ROWS,
-    method: Annotated[Method, typer.Option(help="How the data is valued.")] = Method.deviation,
-    basis: BasisOption = Basis.drge,
+    table: opt.TableArgument,
+    party: Annotated[str, opt.PARTY],
+    target: opt.Target,
+    budget: opt.Budget,
+    currency: opt.Currency,
+    out: Annotated[Path, opt.OUT],
+    features: opt.Features = None,
+    exclude: opt.Exclude = None,
+    allow_leak: opt.AllowLeak = None,
+    task: opt.TaskOption = None,
+    positive: opt.Positive = None,
+    min_rows: opt.MinRows = MIN_ROWS,
+    method: Annotated[opt.Method, typer.Option(help="How the data is valued.")] = opt.Method.deviation,
+    basis: opt.BasisOption = opt.Basis.drge,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of FedAvg. They do not change the payouts.")] = ROUNDS,
-    seed: Seed = 0,
+    seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay the hospitals in your own table, as a rehearsal. Runs offline."""
     with _clear_errors():
         from drdv_fl.cli.run import run_rehearsal
         from drdv_fl.rewards.policy import RewardPolicy
-        from drdv_fl.simulation.consortium import Roles, from_table
-        from drdv_fl.simulation.table import read_table
 
         policy = RewardPolicy(budget, currency, basis.value)
-        kind: Any = task.value if task else None
-        roles = Roles(party, target, _items(features), _items(exclude), _items(allow_leak), kind, _items(positive))
-        consortium = from_table(read_table(table, [party, target]), roles)
+        consortium = _read(table, party, target, features, exclude, allow_leak, task, positive)
         run_rehearsal(consortium, policy, out, seed=seed, rounds=rounds, min_rows=min_rows)
+
+
+@app.command()
+def stress(
+    table: opt.TableArgument,
+    target: opt.Target,
+    party: Annotated[str | None, opt.PARTY] = None,
+    budget: opt.Budget = "500000",
+    currency: opt.Currency = "EUR",
+    out: Annotated[Path | None, typer.Option(help="A folder for stress.csv.", metavar="DIR")] = None,
+    features: opt.Features = None,
+    exclude: opt.Exclude = None,
+    allow_leak: opt.AllowLeak = None,
+    task: opt.TaskOption = None,
+    positive: opt.Positive = None,
+    min_rows: opt.MinRows = MIN_ROWS,
+    largest: Annotated[int | None, typer.Option(min=2, help="Keep only this many hospitals.")] = None,
+    split: Annotated[opt.Split | None, typer.Option(help="Deal the rows out to simulated hospitals.")] = None,
+    rows: Annotated[list[str] | None, opt.list_option("Each simulated hospital's rows.", "N,N,...")] = None,
+    specialist: Annotated[int, typer.Option(min=0, help="The rows of a simulated specialist.")] = 0,
+    late_joiner: Annotated[int, typer.Option(min=0, help="The rows of a simulated late joiner.")] = 0,
+    behaviours: Annotated[list[str] | None, opt.list_option("The ways of cheating to try. By default, all.")] = None,
+    cheater: Annotated[str | None, typer.Option(help="Who cheats. By default, each in turn.", metavar="NAME")] = None,
+    draws: Annotated[int, typer.Option(min=1, max=MAX_DRAWS, help="Samples of the rows to average over.")] = DRAWS,
+    truth: Annotated[bool, typer.Option(help="Also compare with retraining on every coalition.")] = False,
+    seed: opt.Seed = 0,
+) -> None:
+    """Show in money what each way of cheating would gain on your own table. Runs offline."""
+    with _clear_errors():
+        if party is None and split is None:
+            raise InputError("Name the hospital column with --party, or simulate hospitals with --split.")
+        from drdv_fl.cli.stress import Layout, run_stress
+        from drdv_fl.rewards.policy import RewardPolicy
+
+        policy, by = RewardPolicy(budget, currency), cast(Any, split and split.value)
+        consortium = _read(table, party, target, features, exclude, allow_leak, task, positive)
+        layout = Layout(by, _items(rows), specialist, late_joiner, largest)
+        chosen = [name.lower() for name in _items(behaviours)] or None
+        settings = {"behaviours": chosen, "draws": draws, "truth": truth, "min_rows": min_rows}
+        run_stress(consortium, layout, policy, out, seed=seed, cheater=cheater, **settings)
+
+
+def _read(
+    table: Path,
+    party: str | None,
+    target: str,
+    features: opt.Features,
+    exclude: opt.Exclude,
+    allow_leak: opt.AllowLeak,
+    task: opt.Task | None,
+    positive: opt.Positive,
+) -> "Consortium":
+    from drdv_fl.simulation.consortium import Roles, from_table
+    from drdv_fl.simulation.table import read_table
+
+    kind = cast(Any, task and task.value)
+    roles = Roles(party, target, _items(features), _items(exclude), _items(allow_leak), kind, _items(positive))
+    return from_table(read_table(table, [target] if party is None else [party, target]), roles)
 
 
 def _items(options: list[str] | None) -> list[str]:

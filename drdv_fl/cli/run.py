@@ -3,9 +3,7 @@
 import logging
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress, TaskID
-
+from drdv_fl.cli.progress import plain_console, stages
 from drdv_fl.report.folder import PAYOUTS, REPORT, prepare_folder, write_report
 from drdv_fl.report.terminal import terminal_report
 from drdv_fl.rewards.policy import RewardPolicy
@@ -17,24 +15,11 @@ def run_rehearsal(
     consortium: Consortium, policy: RewardPolicy, out: Path, *, seed: int, rounds: int, min_rows: int
 ) -> None:
     folder = prepare_folder(out)
-    console = Console(markup=False, highlight=False, emoji=False)
-    for note in consortium.notes:
-        console.print(note)
+    console = plain_console(consortium.notes)
     for logger in ("flwr", "drdv_fl"):
         logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
 
-    terminal = Console(stderr=True)
-    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bars:
-        tasks: dict[str, TaskID] = {}
-
-        def show(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                for finished in tasks.values():
-                    bars.update(finished, visible=False)
-                terminal.print(f"{stage}...")
-                tasks[stage] = bars.add_task("", total=total)
-            bars.update(tasks[stage], completed=done)
-
+    with stages() as show:
         result = rehearse(consortium, policy, seed=seed, rounds=rounds, min_rows=min_rows, progress=show)
 
     losses = [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]

@@ -30,9 +30,9 @@ class Consortium:
 
 @dataclass(frozen=True)
 class Roles:
-    """Which column is what, as the user typed it."""
+    """Which column is what, as the user typed it. Without a party column, the table is one hospital."""
 
-    party: str
+    party: str | None
     target: str
     features: Sequence[str] = ()
     exclude: Sequence[str] = ()
@@ -43,7 +43,8 @@ class Roles:
 
 def from_table(table: pd.DataFrame, roles: Roles) -> Consortium:
     """Split a table of text cells by hospital. Columns are scaled and encoded over the whole table."""
-    party, target = find_column(roles.party, table.columns), find_column(roles.target, table.columns)
+    party = None if roles.party is None else find_column(roles.party, table.columns)
+    target = find_column(roles.target, table.columns)
     named, excluded, allowed = (
         {find_column(name, table.columns) for name in names}
         for names in (roles.features, roles.exclude, roles.allow_leak)
@@ -51,14 +52,14 @@ def from_table(table: pd.DataFrame, roles: Roles) -> Consortium:
     if party == target or {party, target} & named:
         raise InputError(f"The party column {party!r}, the target {target!r} and the features must all differ.")
 
-    sites = _sites(table[party])
+    sites = pd.Series("all", index=table.index) if party is None else _sites(table[party])
     known = sites.notna() & ~is_one_of(table[target], MISSING)
     notes = [f"{known.sum():,} rows used."]
     for count, column in ((sites.isna().sum(), party), ((sites.notna() & ~known).sum(), target)):
         if count:
             notes.append(f"{count:,} rows dropped, since {column!r} is missing.")
     if not known.any():
-        raise InputError(f"No row has both {party!r} and {target!r}.")
+        raise InputError(f"No row has both {party!r} and {target!r}." if party else f"No row has {target!r}.")
 
     labels = read_target(read_column(table[target][known]), roles.task, roles.positive)
     # Sorted, so that the order of the columns in the file changes nothing.

@@ -16,7 +16,8 @@ from drdv_fl.flower.strategy import DRDVStrategy, RewardedResult
 from drdv_fl.randomness import seeded
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.training import network, training_app
+from drdv_fl.simulation.network import network
+from drdv_fl.simulation.training import training_app
 
 # Called with the name of a stage, the steps that are done and the steps that it has.
 Progress = Callable[[str, int, int], None]

@@ -1,4 +1,4 @@
-"""The network and the ordinary ClientApp that simulated hospitals train with."""
+"""The ordinary ClientApp that simulated hospitals train with."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,16 +9,9 @@ from flwr.clientapp import ClientApp
 from numpy.typing import NDArray
 from torch import nn
 
-HIDDEN = 128
 BATCH_ROWS = 32
 STEPS_PER_ROUND = 50
 LEARNING_RATE = 0.05
-
-
-def network(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(inputs, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs)
-    )
 
 
 def training_app(model: Callable[[], nn.Module], load: Callable[[Context], tuple[NDArray[Any], ...]]) -> ClientApp:

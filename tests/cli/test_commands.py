@@ -4,13 +4,14 @@ import subprocess
 import sys
 from decimal import Decimal
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from drdv_fl import RewardPolicy, allocate, value_parties
 from drdv_fl.cli.main import app
 from drdv_fl.simulation.demo import SPOILED, demo_consortium
-from drdv_fl.simulation.training import network
+from drdv_fl.simulation.network import network
 from tests import cases
 
 
@@ -77,6 +78,45 @@ def test_simulate_lists_every_hospital_and_pays_the_whole_budget(tmp_path, optio
 def test_a_refusal_is_a_message_and_writes_nothing(tmp_path, options, message):
     result = simulate(tmp_path, cases.table(), *options)
     assert result.exit_code == 1 and message in result.stderr and not list(tmp_path.glob("out/*"))
+
+
+def stress(tmp_path, *options):
+    cases.table(600).to_csv(tmp_path / "table.csv", index=False)
+    command = ["stress", tmp_path / "table.csv", "--target", "outcome", "--draws", "2", *options]
+    return CliRunner().invoke(app, list(map(str, command)))
+
+
+def test_stress_gives_each_behaviours_gain_in_money(tmp_path):
+    options = ["--party", "hospital", "--behaviours", "Flip,pose", "--cheater", "zürich", "--budget", "900"]
+    result = stress(tmp_path, *options, "--out", tmp_path / "out")
+    assert result.exit_code == 0, result.output
+    trials = pd.read_csv(tmp_path / "out" / "stress.csv")
+    gains = (trials.amount - trials.honest).groupby(trials.behaviour).mean()
+    assert set(trials.party) == {"Zürich"} and len(trials) == 4 and gains["flip"] < -200 < 0 < gains["pose"]
+    assert all(f"{gain:+,.0f}" in result.stdout for gain in gains) and "roster" in result.stdout
+    assert "already holds" in stress(tmp_path, *options, "--out", tmp_path / "out").stderr
+
+
+def test_stress_says_that_a_split_is_simulated(tmp_path):
+    options = ["--split", "clusters", "--rows", "60,90", "--late-joiner", "70", "--behaviours", "pad", "--truth"]
+    result = stress(tmp_path, *options)
+    assert result.exit_code == 0, result.output
+    assert all(text in " ".join(result.stdout.split()) for text in ("are simulated", "Its joining", "by retraining"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "--party"),
+        (["--party", "hospital", "--rows", "50,60"], "Add --split"),
+        (["--split", "size", "--rows", "50,many"], "whole numbers"),
+        (["--split", "size", "--largest", "3"], "cannot go with"),
+        (["--party", "hospital", "--behaviours", "bribe"], "Choose from"),
+    ],
+)
+def test_stress_refuses_options_that_do_not_fit(tmp_path, options, message):
+    result = stress(tmp_path, *options)
+    assert result.exit_code == 1 and message in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,48 @@
+"""The options that the commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+class Task(StrEnum):
+    regression = "regression"
+    classification = "classification"
+
+
+class Method(StrEnum):
+    deviation = "deviation"
+
+
+class Basis(StrEnum):
+    drge = "drge"
+    deviation = "deviation"
+
+
+class Split(StrEnum):
+    size = "size"
+    label_skew = "label-skew"
+    clusters = "clusters"
+
+
+def list_option(text: str, metavar: str = "A,B,...") -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False)
+
+
+Budget = Annotated[str, typer.Option(help="The amount to split, such as 500000.", metavar="AMOUNT")]
+Currency = Annotated[str, typer.Option(help="An ISO 4217 code, such as EUR.", metavar="CODE")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same payouts.")]
+BasisOption = Annotated[Basis, typer.Option(help="'deviation' is the paper's plain rule, which also pays for harm.")]
+OUT = typer.Option(help="The folder for payouts.csv and report.html.", metavar="DIR")
+
+TableArgument = Annotated[Path, typer.Argument(help="A CSV or TSV file, or one gzipped.", exists=True, dir_okay=False)]
+PARTY = typer.Option(help="The column that names the hospital.", metavar="COLUMN")
+Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")]
+Features = Annotated[list[str] | None, list_option("The columns to learn from. By default, all others.")]
+Exclude = Annotated[list[str] | None, list_option("Columns to leave out.")]
+AllowLeak = Annotated[list[str] | None, list_option("Columns to keep though they nearly give the target away.")]
+TaskOption = Annotated[Task | None, typer.Option(help="Needed for an integer target with many values.")]
+Positive = Annotated[list[str] | None, list_option("Predict whether the target is one of these.", "VALUE,...")]
+MinRows = Annotated[int, typer.Option(min=1, help="A smaller hospital is listed, not valued.")]

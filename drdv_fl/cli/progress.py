@@ -1,0 +1,33 @@
+"""What every command shows while it works."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress, TaskID
+
+
+def plain_console(notes: Iterable[str]) -> Console:
+    """A console that reads no markup in users' text, with `notes` printed on it."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    for note in notes:
+        console.print(note)
+    return console
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function to call with the name of a stage, the steps that are done and the steps that it has."""
+    terminal = Console(stderr=True)
+    with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bars:
+        tasks: dict[str, TaskID] = {}
+
+        def show(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                for finished in tasks.values():
+                    bars.update(finished, visible=False)
+                terminal.print(f"{stage}...")
+                tasks[stage] = bars.add_task("", total=total)
+            bars.update(tasks[stage], completed=done)
+
+        yield show

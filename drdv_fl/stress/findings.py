@@ -1,0 +1,67 @@
+"""A stress test's result in money, for the terminal and as CSV."""
+
+from statistics import fmean
+
+from rich import box
+from rich.console import Group
+from rich.table import Column, Table
+from rich.text import Text
+
+from drdv_fl.report.spreadsheet import csv_text
+from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.stress.behaviours import BEHAVIOURS
+from drdv_fl.stress.population import Population
+from drdv_fl.stress.runner import StressResult
+
+PAYS_ABOVE = 1.05
+
+
+def findings(result: StressResult, population: Population, policy: RewardPolicy, cheater: str | None) -> Group:
+    def money(share: float, sign: str = "") -> str:
+        return f"{float(policy.budget) * share:{sign},.0f}"
+
+    draws, outcomes = len(result.honest), result.outcomes
+    figures = (Column(title, justify="right", no_wrap=True) for title in ("Honest", "Gain", "Times", "Held", "Flagged"))
+    table = Table("The party...", *figures, box=box.SIMPLE_HEAD, pad_edge=False)
+    for name, o in sorted(outcomes.items(), key=lambda item: -item[1].ratio):
+        cells = money(o.honest), money(o.share - o.honest, "+"), f"{o.ratio:.2f}", money(o.held), f"{o.flagged}/{draws}"
+        table.add_row(BEHAVIOURS[name].text, *cells, style="yellow" if o.ratio > PAYS_ABOVE else "")
+
+    who = f"{cheater} cheats" if cheater else "The parties take turns to cheat"
+    lines = [f"Amounts are in {policy.currency}, of {policy.budget:,}: means over {draws} draws. {who}."]
+    paying = [BEHAVIOURS[name] for name, outcome in outcomes.items() if outcome.ratio > PAYS_ABOVE]
+    for behaviour in paying:
+        remedy = " Only checking who joins the roster can stop that." if behaviour.needs_roster else ""
+        lines.append(f"A party gains over {PAYS_ABOVE - 1:.0%} if it {behaviour.text}.{remedy}")
+    if outcomes and not paying:
+        lines.append(f"None of these behaviours gains over {PAYS_ABOVE - 1:.0%} on average.")
+    lines.append(f"Evidence carried {fmean(v.evidence for v in result.honest):.0%} of the honest split.")
+    for name in filter(None, (population.specialist, population.late_joiner)):
+        share, part = (
+            fmean(v.shares[name] for v in result.honest),
+            population.rows[name] / sum(population.rows.values()),
+        )
+        lines.append(f"The {name} gets {money(share)}. By rows it would get {money(part)}.")
+    if result.joining:
+        lines.append(f"Its joining moves {fmean(result.joining):.1%} of the others' pay among them.")
+    if result.truth:
+        lines.append(
+            f"Honest pay has a rank correlation of {result.truth_correlation:.2f} with the value by retraining."
+        )
+    if len(result.truth) > 1:
+        lines.append(f"That value has one of {result.truth_agreement:.2f} with itself between draws.")
+    return Group(table, *map(Text, lines))
+
+
+def trials_csv(result: StressResult, policy: RewardPolicy) -> str:
+    header = ["behaviour", "draw", "party", "honest", "amount", "held", "currency", "status"]
+    rows = [
+        [
+            *(behaviour, draw, trial.parties[0]),
+            *(policy.amount(round(share * policy.minor_units)) for share in (trial.honest, trial.share, trial.held)),
+            *(policy.currency, "+".join(sorted(trial.flags)) or "ok"),
+        ]
+        for behaviour, trials in result.trials.items()
+        for draw, trial in enumerate(trials, start=1)
+    ]
+    return csv_text(header, rows)

@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from drdv_fl import InputError, drge, natural_sites, split_table, stress_test, value_parties
+from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
+from drdv_fl.stress.learner import Learner
+from drdv_fl.stress.population import pooled
+from drdv_fl.stress.runner import draw_bench
+from drdv_fl.stress.truth import Retraining, rank_correlation
+from tests import brute_force, cases
+
+TABLE = cases.noisy_parties([6000])["a"]
+SITES = natural_sites(cases.noisy_parties())
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return stress_test(cases.wide_net, SITES, draws=3, features=384).outcomes
+
+
+@pytest.mark.parametrize("name", [name for name, b in BEHAVIOURS.items() if not (b.needs_roster or b.regression_only)])
+def test_no_behaviour_pays(outcomes, name):
+    limits = dict.fromkeys(["shuffle", "flip", "constant", "random", "collude"], 0.25) | {"withhold": 0.9}
+    assert outcomes[name].ratio < limits.get(name, 1.05)
+
+
+def test_posing_as_several_is_measured_as_a_gain(outcomes):
+    assert outcomes["pose"].ratio > 1.2 and outcomes["copy"].held > 0 and outcomes["copy"].flagged == 3
+
+
+def test_a_trial_equals_valuing_the_spoiled_parties_afresh():
+    bench = draw_bench(cases.wide_net, SITES, 0, 0, cases.FEATURES)
+    X, y = bench.draw.parties["b"]
+    settings = {"seed": bench.seed, "features": cases.FEATURES}
+    trial = bench.attempt("withhold", "b")
+    assert trial.honest == value_parties(cases.wide_net, bench.draw.parties, **settings).shares["b"]
+    assert (
+        trial.share
+        == value_parties(cases.wide_net, bench.draw.parties | {"b": (X[::2], y[::2])}, **settings).shares["b"]
+    )
+
+
+@pytest.mark.parametrize("name", BEHAVIOURS)
+def test_a_behaviour_changes_the_cheaters_rows_and_leaves_the_draw_alone(name):
+    draw = natural_sites(cases.parties(task="regression")).draw(np.random.default_rng(0))
+    before = [part.copy() for part in pooled(draw.parties)]
+    scene = Scene(draw, "a", "b", Learner(lambda: cases.net(1), draw), np.random.default_rng(0))
+    X, y = BEHAVIOURS[name].act(scene)["a"]
+    assert len(X) == len(y) and not (np.array_equal(X, scene.X) and np.array_equal(y, scene.y))
+    assert all(map(np.array_equal, before, pooled(draw.parties)))
+
+
+@pytest.mark.parametrize("by", ["size", "label-skew", "clusters"])
+def test_a_split_deals_each_row_once_and_holds_others_out(by):
+    population = split_table(*TABLE, [50, 100, 300], by=by, specialist=60, late_joiner=70)
+    assert list(population.rows.values()) == [50, 100, 300, 60, 70]
+    assert len(np.unique(pooled(population.patients)[0], axis=0)) == len(TABLE[1])
+    draw = population.draw(np.random.default_rng(0))
+    rows = np.concatenate([pooled(draw.parties)[0], pooled(draw.held_out)[0]])
+    assert len(np.unique(rows, axis=0)) == len(rows)
+
+
+def test_each_kind_of_split_makes_its_own_difference():
+    def spreads(by):
+        patients = split_table(*TABLE, [100] * 5, by=by).patients.values()
+        return np.std([y.mean() for _, y in patients]), np.std([X.mean(0) for X, _ in patients], axis=0).mean()
+
+    (labels, inputs), skewed, clustered = map(spreads, ["size", "label-skew", "clusters"])
+    assert skewed[0] > 5 * labels and clustered[1] > 5 * inputs
+
+
+def test_a_specialist_alone_holds_its_class():
+    X, y = cases.rows(900)
+    patients = split_table(X, np.array(["a", "b", "c"])[y], [50, 50], specialist=50).patients
+    assert [set(y) for _, y in patients.values()] == [{0, 1}, {0, 1}, {2}]
+
+
+def test_the_truth_is_the_shapley_value_of_retraining():
+    draw = natural_sites(cases.noisy_parties([400] * 3), max_rows=[20, 60, 300]).draw(np.random.default_rng(0))
+    learner = Learner(cases.wide_net, draw)
+
+    def worth(group):
+        net = learner.trained({name: draw.parties[name] for name in sorted(group)}, 5)
+        return -drge([learner.losses(net, rows).double().mean().item() for rows in draw.held_out.values()], 0.25)
+
+    values = Retraining(cases.wide_net, draw, 5).values()
+    assert values == pytest.approx({name: brute_force.shapley(worth, draw.parties, name) for name in "abc"}, abs=1e-6)
+    assert max(values, key=values.get) == "c"
+
+
+def test_pay_tracks_the_truth_and_a_late_joiner_is_reported():
+    population = split_table(*TABLE, [30, 120, 900], late_joiner=300)
+    result = stress_test(cases.wide_net, population, behaviours=[], draws=2, truth=True, features=cases.FEATURES)
+    assert result.truth_agreement > 0.7 and result.truth_correlation > 0.7
+    assert len(result.joining) == 2 and 0 < max(result.joining) < 0.1
+
+
+def test_rank_correlation_is_spearmans_whatever_the_order():
+    first, second = dict(zip("abcde", [1, 5, 5, 2, 9], strict=True)), dict(zip("edcba", [3, 1, 4, 1, 5], strict=True))
+    assert rank_correlation(first, second) == pytest.approx(spearmanr([1, 5, 5, 2, 9], [5, 1, 4, 1, 3])[0])
+    assert rank_correlation(first, dict.fromkeys(first, 1)) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: stress_test(cases.wide_net, SITES, behaviours=["triple"]), "'triple'. Choose from"),
+        (lambda: stress_test(cases.wide_net, SITES, cheater="z"), "No party is named 'z'"),
+        (lambda: stress_test(cases.wide_net(), SITES), "factory"),
+        (lambda: stress_test(cases.net, SITES), "model"),
+        (lambda: stress_test(lambda: cases.net(2), natural_sites(cases.parties())), "3 outputs"),
+        (lambda: stress_test(cases.wide_net, SITES, draws=0), "draws"),
+        (lambda: stress_test(cases.wide_net, split_table(*TABLE, [50] * 9), truth=True), "limited to 8"),
+        (lambda: split_table(*TABLE, [50, 0]), "Cannot deal"),
+        (lambda: split_table(*TABLE, [50, 50], by="age"), "by must be"),
+        (lambda: natural_sites({"bern": (TABLE[0], TABLE[1][1:])}), "'bern' needs one label"),
+        (lambda: natural_sites(cases.parties(), max_rows=[50, 50]), "max_rows"),
+    ],
+)
+def test_bad_input_is_refused_by_name(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
