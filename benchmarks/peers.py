@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, normalize
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from drdv_fl.contributions.games import draw_coalitions, shapley
+from drdv_fl.contributions.games import draw_coalitions, semivalues
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, Rows
 
@@ -54,11 +54,9 @@ def update_scores(model: Callable[[], nn.Module], draw: Draw, seed: int) -> dict
         cgsv = cosine_similarity(updates, averaged(everyone, normalize(updates)))
         errors = torch.stack([loss(weights + step, data) for step, data in zip(others, parties, strict=True)])
         fedce = normalize(1 - cosine_similarity(updates, others), p=1, dim=0) * normalize(errors, p=1, dim=0)
-        per_round = shapley(
-            lambda members: -torch.stack([loss(weights + step, validation) for step in averaged(members, updates)]),
-            strata,
-        )
-        return weights + averaged(everyone, updates), torch.stack([cgsv, fedce, per_round.values])
+        worth = -torch.stack([loss(weights + step, validation) for step in averaged(torch.cat(strata), updates)])
+        per_round = semivalues(lambda _: worth[:, None].double(), strata).shapley[:, 0]
+        return weights + averaged(everyone, updates), torch.stack([cgsv, fedce, per_round])
 
     weights, totals = parameters_to_vector(net.parameters()).detach(), torch.zeros(3, len(rows))
     for _ in range(ROUNDS):

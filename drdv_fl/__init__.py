@@ -4,18 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from drdv_fl.audit.verify import verify as verify
     from drdv_fl.contributions.deviation import model_deviation as model_deviation
     from drdv_fl.contributions.robust import drge as drge
     from drdv_fl.contributions.valuation import Valuation as Valuation
     from drdv_fl.errors import ConsortiumError as ConsortiumError
     from drdv_fl.errors import InputError as InputError
+    from drdv_fl.errors import VerificationError as VerificationError
     from drdv_fl.features.kernel import ntk as ntk
     from drdv_fl.flower.client import contribute as contribute
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
     from drdv_fl.identity.keys import create_key as create_key
     from drdv_fl.identity.roster import create_roster as create_roster
+    from drdv_fl.ledger.book import Payment as Payment
+    from drdv_fl.ledger.ledger import Ledger as Ledger
     from drdv_fl.local import value_parties as value_parties
+    from drdv_fl.report.folder import publish as publish
     from drdv_fl.report.folder import write_report as write_report
     from drdv_fl.rewards.allocation import Allocation as Allocation
     from drdv_fl.rewards.allocation import allocate as allocate
@@ -31,8 +36,11 @@ _HOMES = {
     "DRDVStrategy": "flower.strategy",
     "InProcessGrid": "flower.grid",
     "InputError": "errors",
+    "Ledger": "ledger.ledger",
+    "Payment": "ledger.book",
     "RewardPolicy": "rewards.policy",
     "Valuation": "contributions.valuation",
+    "VerificationError": "errors",
     "allocate": "rewards.allocation",
     "contribute": "flower.client",
     "create_key": "identity.keys",
@@ -41,9 +49,11 @@ _HOMES = {
     "model_deviation": "contributions.deviation",
     "natural_sites": "stress.splits",
     "ntk": "features.kernel",
+    "publish": "report.folder",
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
     "value_parties": "local",
+    "verify": "audit.verify",
     "write_report": "report.folder",
 }
 __all__ = list(_HOMES)

@@ -11,6 +11,10 @@ class ConsortiumError(InputError):
     """The parties that answered cannot be valued together."""
 
 
+class VerificationError(InputError):
+    """A ledger, an output folder or a receipt is not what was signed. The message names the entry."""
+
+
 class PartyError(InputError):
     """One party cannot be valued. The message stays at the party; only `flag` travels."""
 

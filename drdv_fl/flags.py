@@ -27,11 +27,13 @@ class Flag(StrEnum):
     BAD_MODEL = "bad-model", "The model does not run on its rows, or gives no gradient."
     BAD_KEY = "bad-key", "Its key or its copy of the roster is missing, unreadable or does not match."
     WRONG_MODE = "wrong-mode", "The run is a rehearsal, and it has a key or did not pass rehearsal=True."
+    WRONG_POLICY = "wrong-policy", "The server's reward policy is not the one that it agreed to."
+    NOT_OPTED_IN = "not-opted-in", "It does not send summaries at the trained weights."
 
     # The server cannot use what came.
     NO_REPLY = "no-reply", "It did not answer in time."
     MALFORMED = "malformed", "Its reply is not a summary that this version can read."
-    UNVERIFIED = "unverified", "Its reply is not signed by a member's key for this roster and period."
+    UNVERIFIED = "unverified", "Its reply is not signed by a member's key for this roster, period and policy."
     DUPLICATE = "duplicate", "More than one node answered under its name."
     MISMATCH = "mismatch", "Its model, secret, task or feature size differs from the other parties'."
     LATE = "late", "It joined after training began, and its summary could not be combined with the others."
@@ -63,5 +65,17 @@ DECLINES = frozenset(
         Flag.BAD_MODEL,
         Flag.BAD_KEY,
         Flag.WRONG_MODE,
+        Flag.WRONG_POLICY,
+        Flag.NOT_OPTED_IN,
     }
 )
+
+# Something failed, so the party's data may well have worth. Too little data is no absence, and nor is spoiled data.
+ABSENCES = DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES} | {
+    Flag.NO_REPLY,
+    Flag.MALFORMED,
+    Flag.UNVERIFIED,
+    Flag.DUPLICATE,
+    Flag.MISMATCH,
+    Flag.LATE,
+}

@@ -4,15 +4,15 @@ import csv
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
+from drdv_fl.cli import accounts
 from drdv_fl.cli import options as opt
+from drdv_fl.cli.failure import clear_errors
 from drdv_fl.errors import InputError
 from drdv_fl.limits import DRAWS, MAX_DRAWS, MIN_ROWS
 
@@ -23,6 +23,7 @@ ROUNDS = 10
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(accounts.app)
 
 
 @app.callback()
@@ -39,11 +40,11 @@ def demo(
     out: Annotated[Path | None, opt.OUT] = None,
     budget: opt.Budget = "500000",
     currency: opt.Currency = "EUR",
-    basis: opt.BasisOption = opt.Basis.drge,
+    basis: Annotated[opt.Basis, opt.BASIS] = opt.Basis.drge,
     seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay five simulated hospitals, one with shuffled labels. Runs offline."""
-    with _clear_errors():
+    with clear_errors():
         from drdv_fl.cli.run import run_rehearsal
         from drdv_fl.rewards.policy import RewardPolicy
         from drdv_fl.simulation.demo import demo_consortium
@@ -58,9 +59,13 @@ def simulate(
     table: opt.TableArgument,
     party: Annotated[str, opt.PARTY],
     target: opt.Target,
-    budget: opt.Budget,
-    currency: opt.Currency,
     out: Annotated[Path, opt.OUT],
+    budget: Annotated[str | None, opt.BUDGET] = None,
+    currency: Annotated[str | None, opt.CURRENCY] = None,
+    policy: Annotated[Path | None, opt.POLICY] = None,
+    period: Annotated[str, typer.Option(help="What is being paid for, such as 2027.", metavar="NAME")] = "",
+    ledger: Annotated[Path | None, typer.Option(help="By default, beside --out.", metavar="DIR")] = None,
+    key: opt.Key = None,
     features: opt.Features = None,
     exclude: opt.Exclude = None,
     allow_leak: opt.AllowLeak = None,
@@ -68,18 +73,24 @@ def simulate(
     positive: opt.Positive = None,
     min_rows: opt.MinRows = MIN_ROWS,
     method: Annotated[opt.Method, typer.Option(help="How the data is valued.")] = opt.Method.deviation,
-    basis: opt.BasisOption = opt.Basis.drge,
+    basis: Annotated[opt.Basis | None, opt.BASIS] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of FedAvg. They do not change the payouts.")] = ROUNDS,
     seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay the hospitals in your own table, as a rehearsal. Runs offline."""
-    with _clear_errors():
+    with clear_errors():
         from drdv_fl.cli.run import run_rehearsal
         from drdv_fl.rewards.policy import RewardPolicy
 
-        policy = RewardPolicy(budget, currency, basis.value)
+        if budget and currency and not policy:
+            terms = RewardPolicy(budget, currency, (basis or opt.Basis.drge).value)
+        elif policy and not (budget or currency or basis):
+            terms = RewardPolicy.load(policy)
+        else:
+            raise InputError("Give either --budget and --currency, or a --policy file that holds them and the basis.")
         consortium = _read(table, party, target, features, exclude, allow_leak, task, positive)
-        run_rehearsal(consortium, policy, out, seed=seed, rounds=rounds, min_rows=min_rows)
+        settings = {"seed": seed, "rounds": rounds, "min_rows": min_rows}
+        run_rehearsal(consortium, terms, out, period=period, ledger=ledger, key=key, **settings)
 
 
 @app.command()
@@ -108,7 +119,7 @@ def stress(
     seed: opt.Seed = 0,
 ) -> None:
     """Show in money what each way of cheating would gain on your own table. Runs offline."""
-    with _clear_errors():
+    with clear_errors():
         if party is None and split is None:
             raise InputError("Name the hospital column with --party, or simulate hospitals with --split.")
         from drdv_fl.cli.stress import Layout, run_stress
@@ -143,12 +154,3 @@ def _read(
 def _items(options: list[str] | None) -> list[str]:
     """The items of a comma-separated option that may be repeated. An item with a comma goes in double quotes."""
     return [item.strip() for row in csv.reader(options or (), skipinitialspace=True) for item in row if item.strip()]
-
-
-@contextmanager
-def _clear_errors() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None

@@ -19,6 +19,11 @@ class Method(StrEnum):
 class Basis(StrEnum):
     drge = "drge"
     deviation = "deviation"
+    leave_one_out = "leave-one-out"
+    shapley = "shapley"
+    banzhaf = "banzhaf"
+    equal = "equal"
+    rows = "rows"
 
 
 class Split(StrEnum):
@@ -31,11 +36,17 @@ def list_option(text: str, metavar: str = "A,B,...") -> Any:
     return typer.Option(help=text, metavar=metavar, show_default=False)
 
 
-Budget = Annotated[str, typer.Option(help="The amount to split, such as 500000.", metavar="AMOUNT")]
-Currency = Annotated[str, typer.Option(help="An ISO 4217 code, such as EUR.", metavar="CODE")]
+BUDGET = typer.Option(help="The amount to split, such as 500000.", metavar="AMOUNT")
+CURRENCY = typer.Option(help="An ISO 4217 code, such as EUR.", metavar="CODE")
+Budget = Annotated[str, BUDGET]
+Currency = Annotated[str, CURRENCY]
+POLICY = typer.Option(help="A reward policy, as TOML.", metavar="FILE")
+Key = Annotated[
+    Path | None, typer.Option(help="The private key that signs the ledger, if not its own.", metavar="FILE")
+]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same payouts.")]
-BasisOption = Annotated[Basis, typer.Option(help="'deviation' is the paper's plain rule, which also pays for harm.")]
-OUT = typer.Option(help="The folder for payouts.csv and report.html.", metavar="DIR")
+BASIS = typer.Option(help="What pay follows. 'deviation' is the paper's plain rule, which also pays for harm.")
+OUT = typer.Option(help="A new folder for the report and the payouts.", metavar="DIR")
 
 TableArgument = Annotated[Path, typer.Argument(help="A CSV or TSV file, or one gzipped.", exists=True, dir_okay=False)]
 PARTY = typer.Option(help="The column that names the hospital.", metavar="COLUMN")

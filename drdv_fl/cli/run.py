@@ -4,26 +4,36 @@ import logging
 from pathlib import Path
 
 from drdv_fl.cli.progress import plain_console, stages
-from drdv_fl.report.folder import PAYOUTS, REPORT, prepare_folder, write_report
-from drdv_fl.report.terminal import terminal_report
+from drdv_fl.cli.show import show_entry
+from drdv_fl.ledger.ledger import ledger_for
+from drdv_fl.report.folder import prepare_folder
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.simulation.rehearsal import rehearse
 
 
 def run_rehearsal(
-    consortium: Consortium, policy: RewardPolicy, out: Path, *, seed: int, rounds: int, min_rows: int
+    consortium: Consortium,
+    policy: RewardPolicy,
+    out: Path,
+    *,
+    seed: int,
+    rounds: int,
+    min_rows: int,
+    period: str = "",
+    ledger: Path | None = None,
+    key: Path | None = None,
 ) -> None:
-    folder = prepare_folder(out)
+    book, folder, notes = ledger_for(out, ledger, key), prepare_folder(out), [*consortium.notes, f"Seed: {seed}."]
     console = plain_console(consortium.notes)
     for logger in ("flwr", "drdv_fl"):
         logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
 
     with stages() as show:
-        result = rehearse(consortium, policy, seed=seed, rounds=rounds, min_rows=min_rows, progress=show)
+        recording = {"period": period, "ledger": book, "notes": notes}
+        result = rehearse(consortium, policy, seed=seed, rounds=rounds, min_rows=min_rows, progress=show, **recording)
 
     losses = [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]
-    training = f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}."
-    write_report(result.allocation, folder, notes=[*consortium.notes, training, f"Seed: {seed}."])
-    console.print(training, terminal_report(result.allocation))
-    console.print(f"Wrote {PAYOUTS} and {REPORT} to {folder}", soft_wrap=True)
+    console.print(f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}.")
+    # The strategy only logs a failure to record. Trying again here raises it.
+    show_entry(book, result.entry or book.record(result.allocation, notes=notes, sources=result.sources), folder)

@@ -72,5 +72,5 @@ def run_stress(
         result = stress_test(model, population, seed=seed, cheater=cheater, progress=progress, **settings)
     console.print(findings(result, population, policy, cheater))
     if folder:
-        write_files(folder, {TRIALS: trials_csv(result, policy)})
+        write_files(folder, {TRIALS: trials_csv(result, policy).encode()})
         console.print(f"Wrote {TRIALS} to {folder}", soft_wrap=True)

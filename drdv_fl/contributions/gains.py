@@ -3,9 +3,10 @@
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from drdv_fl.contributions.games import Estimate, draw_coalitions, is_exact, shapley
+from drdv_fl.contributions.games import Estimate, draw_coalitions, is_exact, semivalues
 from drdv_fl.contributions.moments import Moments, trace
 from drdv_fl.contributions.ridge import choose_ridge, held_out_losses
 from drdv_fl.contributions.robust import worst_case
@@ -22,13 +23,15 @@ def game_ridge(moments: Moments) -> float:
 
 
 def worth(moments: Moments, ridge: float, members: Tensor) -> Tensor:
-    """Minus the DRGE, over the parties, of each coalition's model, (coalitions,).
+    """Minus the DRGE, over the parties, of each coalition's model, then minus each of its losses.
+
+    Returns (coalitions, 1 + parties).
 
     No loss counts as worse than that of predicting the mean. Otherwise a party with odd inputs would earn by undoing
     the error that they cause.
     """
     losses = held_out_losses(moments, ridge, members).minimum(trace(moments.square) / moments.rows)
-    return -worst_case(losses, EPSILON)
+    return -torch.cat([worst_case(losses, EPSILON)[:, None], losses], dim=1)
 
 
 def drge_gains(moments: Moments, coalitions: int, generator: np.random.Generator) -> Estimate:
@@ -37,9 +40,9 @@ def drge_gains(moments: Moments, coalitions: int, generator: np.random.Generator
     draw = partial(draw_coalitions, len(moments), generator=generator, device=moments.gram.device)
     full = partial(worth, moments, ridge)
     if is_exact(len(moments), coalitions):
-        return shapley(full, draw(coalitions))
-    # Shapley values are linear in the game. Most of it is played cheaply, on fewer axes and over many coalitions;
+        return semivalues(full, draw(coalitions))
+    # The values are linear in the game. Most of it is played cheaply, on fewer axes and over many coalitions;
     # the costly fits are spent only on what that leaves out.
     coarse = partial(worth, moments.leading(COARSE_AXES), ridge)
-    rest = shapley(lambda members: full(members) - coarse(members), draw(coalitions))
-    return shapley(coarse, draw(COARSE_BUDGET_FACTOR * coalitions)) + rest
+    rest = semivalues(lambda members: full(members) - coarse(members), draw(coalitions))
+    return semivalues(coarse, draw(COARSE_BUDGET_FACTOR * coalitions)) + rest

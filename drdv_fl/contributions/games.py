@@ -1,4 +1,4 @@
-"""Shapley values, from every coalition or from a sample of them."""
+"""Shapley, Banzhaf and leave-one-out values, from every coalition or from a sample of them."""
 
 import math
 from collections.abc import Callable
@@ -9,42 +9,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# From members, (coalitions, parties), to each coalition's worth, (coalitions,).
-Game = Callable[[Tensor], Tensor]
+# From members, (coalitions, parties), to each coalition's worth in one or more games, (coalitions, games).
+Games = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    values: Tensor  # (parties,)
-    variance: Tensor  # from sampling coalitions, (parties,)
+    """Each tensor is (parties, games)."""
+
+    shapley: Tensor
+    variance: Tensor  # of the Shapley, Banzhaf and leave-one-out values, from sampling coalitions
+    banzhaf: Tensor
+    leave_one_out: Tensor
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.values + other.values, self.variance + other.variance)
+        return Estimate(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
 
 def is_exact(parties: int, budget: int) -> bool:
     return bool(2**parties <= budget)
 
 
-def shapley(game: Game, strata: list[Tensor]) -> Estimate:
-    """Exact values if `strata` holds every coalition, and else an unbiased estimate.
+def semivalues(games: Games, strata: list[Tensor]) -> Estimate:
+    """Exact values if `strata` holds every coalition, and else unbiased estimates.
 
-    With m players, party p's value is (v(all) - v(none)) / m plus, for each size s from 1 to m - 1,
-    m / (s (m - s)) times the covariance of membership of p with v over the coalitions of that size. So every
-    coalition informs on every party.
+    Among the coalitions of size s, let c be the covariance of party p's membership with the worth v. With m players,
+    p's Shapley value is (v(all) - v(none)) / m plus the sum over s of c m / (s (m - s)). Its Banzhaf value is the sum
+    of (2 c + (2 s / m - 1) mean(v)) C(m, s) / 2^(m - 1). So every coalition informs on every party.
     """
     parties = len(strata) - 1
-    empty, *inner, grand = game(torch.cat(strata)).split([len(stratum) for stratum in strata])
-    values = ((grand - empty) / parties).repeat(parties)
-    variance = torch.zeros_like(values)
-    for size, (members, worth) in enumerate(zip(strata[1:-1], inner, strict=True), start=1):
-        terms = parties / (size * (parties - size)) * (worth - worth.mean())[:, None] * (members - size / parties)
-        if len(members) == math.comb(parties, size):
-            values += terms.mean(0)
-        else:
-            values += terms.sum(0) / (len(members) - 1)
-            variance += terms.square().sum(0) / (len(members) - 1) ** 2
-    return Estimate(values, variance)
+    worths = games(torch.cat(strata)).split([len(stratum) for stratum in strata])
+    shapley = ((worths[-1] - worths[0]) / parties).repeat(parties, 1)
+    variance, banzhaf = torch.zeros_like(shapley), torch.zeros_like(shapley)
+    for size, (members, worth) in enumerate(zip(strata, worths, strict=True)):
+        complete, mean = len(members) == math.comb(parties, size), worth.mean(0)
+        membership, surprise = (members - size / parties).T, (worth - mean) / (len(members) - (not complete))
+        covariance = membership @ surprise
+        weight = parties / max(1, size * (parties - size))
+        shapley += weight * covariance
+        banzhaf += (2 * covariance + (2 * size / parties - 1) * mean) * (math.comb(parties, size) / 2 ** (parties - 1))
+        if not complete:
+            variance += weight**2 * membership.square() @ surprise.square()
+    return Estimate(shapley, variance, banzhaf, worths[-1] - (1 - strata[-2]).T @ worths[-2])
 
 
 def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, device: torch.device) -> list[Tensor]:
@@ -63,7 +69,8 @@ def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, d
         if count == total:
             chosen = np.array(list(combinations(range(parties), size)), dtype=int).reshape(total, size)
         else:
-            chosen = generator.random((count, parties)).argsort(axis=1)[:, :size]
+            # NumPy promises the same stream in every version only for the raw words, and an auditor must redraw them.
+            chosen = generator.bit_generator.random_raw((count, parties)).argsort(axis=1)[:, :size]
         members = np.zeros((count, parties))
         np.put_along_axis(members, chosen, 1, axis=1)
         strata.append(members)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from drdv_fl.contributions.agreement import Agreement, measure_agreement
 from drdv_fl.contributions.gains import COARSE_AXES, game_ridge, worth
-from drdv_fl.contributions.games import Estimate, draw_coalitions, shapley
+from drdv_fl.contributions.games import Estimate, draw_coalitions, semivalues
 from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.screen import Pool
 from drdv_fl.contributions.shares import split
@@ -33,9 +33,13 @@ def share_margins(pool: Pool, agreement: Agreement, gains: Estimate, generator: 
 
     def scores(moments: Moments) -> Tensor:
         found = measure_agreement(moments)
-        return torch.stack([found.real, found.relative, shapley(partial(worth, moments, ridge), strata).values])
+        values = semivalues(partial(worth, moments, ridge), strata).shapley[:, 0]
+        return torch.stack([found.real, found.relative, values])
 
-    offset, root = torch.stack([agreement.real, agreement.relative, gains.values]) - scores(moments), _root(moments)
+    offset, root = (
+        torch.stack([agreement.real, agreement.relative, gains.shapley[:, 0]]) - scores(moments),
+        _root(moments),
+    )
 
     def normal(*shape: int) -> Tensor:
         return STEP * torch.from_numpy(generator.standard_normal(shape)).to(root)
@@ -46,7 +50,7 @@ def share_margins(pool: Pool, agreement: Agreement, gains: Estimate, generator: 
         excess = pool.echoes.excess * (1 + UNEVEN_NOISE * pool.echoes.error * normal(len(root)))
         echoes = replace(pool.echoes, excess=excess)
         counted = replace(pool, echoes=echoes, moments=moments.weighted(echoes.discount / pool.echoes.discount))
-        return split(counted, agreed, values + gains.variance.sqrt() * normal(len(root))).shares
+        return split(counted, agreed, values + gains.variance[:, 0].sqrt() * normal(len(root))).shares
 
     return QUANTILE / STEP * torch.stack([replicate() for _ in range(REPLICATES)]).log().std(0)
 

@@ -20,7 +20,7 @@ from drdv_fl.contributions.ridge import choose_ridge, fit
 from drdv_fl.contributions.screen import Outsider, Pool, gather_pool, screen
 from drdv_fl.contributions.shares import split
 from drdv_fl.contributions.valuation import Valuation
-from drdv_fl.flags import Flag
+from drdv_fl.flags import ABSENCES, Flag
 from drdv_fl.limits import COALITIONS
 from drdv_fl.summary.summary import Summary
 
@@ -43,7 +43,7 @@ def value_summaries(
 
     generator = np.random.default_rng(seed % 2**64)
     agreement, gains = measure_agreement(pool.moments), drge_gains(pool.moments, coalitions, generator)
-    result = split(pool, agreement, gains.values)
+    result = split(pool, agreement, gains.shapley[:, 0])
     margins = share_margins(pool, agreement, gains, generator).exp()
     shared = shared_rows([summaries[p] for p in pool.parties], pool.rows).maximum(pool.echoes.shared)
 
@@ -67,6 +67,7 @@ def value_summaries(
         for name, counts in by_name(shared, ()).items()
     }
 
+    judges = [names[p] for p in pool.parties]
     valued = [p for p in whole.parties if p not in outside or outside[p].flag != Flag.CONTRARY_LABELS]
     ridge, deviation = _deviations(everyone.select(valued).centred())
     return Valuation(
@@ -78,15 +79,19 @@ def value_summaries(
         quality=by_name(result.quality),
         bonus=by_name(result.bonus),
         deviation=by_name(deviation, parties=valued),
-        drge_gain=by_name(gains.values),
-        gain_error=by_name(gains.variance.sqrt()),
+        drge_gain=by_name(gains.shapley[:, 0]),
+        gain_error=by_name(gains.variance[:, 0].sqrt()),
+        banzhaf=by_name(gains.banzhaf[:, 0]),
+        leave_one_out=by_name(gains.leave_one_out[:, 0]),
+        helps={name: dict(zip(judges, row, strict=False)) for name, row in by_name(gains.shapley[:, 1:], ()).items()},
         agreement=by_name(agreement.z) | {names[p]: outsider.z for p, outsider in outside.items()},
         rows=by_name(everyone.rows.long(), 0, whole.parties),
         counted_rows=by_name(pool.rows * pool.echoes.discount),
         overlaps=overlaps,
         flags={name: flags.get(name, ()) + (Flag.OVERLAP,) * bool(others) for name, others in overlaps.items()},
         evidence=result.evidence,
-        judges=tuple(sorted(names[p] for p in pool.parties)),
+        judges=tuple(sorted(judges)),
+        absent=tuple(sorted(name for name, flag in flagged.items() if flag in ABSENCES)),
         specialists=tuple(name for name, raised in by_name(result.raised, False).items() if raised),
         ridge=ridge,
         exact=is_exact(len(pool.parties), coalitions),

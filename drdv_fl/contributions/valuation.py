@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from drdv_fl.flags import Flag
+from drdv_fl.notebook import notebook_table
+
+# A ledger records this. A change that moves shares or amounts takes a new number, and the earlier rule is kept.
+RULE = 1
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class Valuation:
         How far the pooled model moves when the party is left out.
     drge_gain, gain_error
         How much the party lowers the worst-case loss, and the standard error of sampling coalitions.
+    banzhaf, leave_one_out
+        Its other values in the game whose Shapley value is the DRGE gain.
+    helps
+        Its Shapley value in lowering the loss on each judge's patients.
     agreement
         The z-score of its labels against the shared model.
     rows, counted_rows
@@ -36,6 +44,8 @@ class Valuation:
         The part of the pot that follows the scores. The rest follows `neutral_shares`.
     judges : tuple of str
         The parties that were scored, each on the patients of all of them.
+    absent : tuple of str
+        The members that could not be valued because something failed, and whose part a policy may hold.
     specialists : tuple of str
         Those whose share was raised towards their share by rows.
     ridge : float
@@ -56,6 +66,9 @@ class Valuation:
     deviation: dict[str, float]
     drge_gain: dict[str, float]
     gain_error: dict[str, float]
+    banzhaf: dict[str, float]
+    leave_one_out: dict[str, float]
+    helps: dict[str, dict[str, float]]
     agreement: dict[str, float]
     rows: dict[str, int]
     counted_rows: dict[str, float]
@@ -63,6 +76,7 @@ class Valuation:
     flags: dict[str, tuple[Flag, ...]]
     evidence: float
     judges: tuple[str, ...]
+    absent: tuple[str, ...]
     specialists: tuple[str, ...]
     ridge: float
     exact: bool
@@ -76,6 +90,10 @@ class Valuation:
     @property
     def reasons(self) -> dict[str, str]:
         return {name: " ".join(flag.reason for flag in flags) for name, flags in self.flags.items()}
+
+    def _repr_html_(self) -> str:
+        names = ("rows", "shares", "agreement", "drge_gain", "deviation", "status")
+        return notebook_table({name: getattr(self, name) for name in names}, f"Evidence: {self.evidence:.0%}")
 
     def flagged(self, names: Iterable[str], flag: Flag) -> "Valuation":
         """The same figures, with `flag` added to the parties in `names`."""

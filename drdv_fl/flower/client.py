@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from flwr.app import Context, Message
+from flwr.app import ArrayRecord, Context, Message
 from flwr.clientapp import ClientApp
 from torch import nn
 
@@ -17,7 +17,7 @@ from drdv_fl.errors import InputError, PartyError, flag_for
 from drdv_fl.features.model import ModelSource
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import QUERY, Request, reply_with
-from drdv_fl.flower.site import MIN_ROWS, site_key, site_secret
+from drdv_fl.flower.site import MIN_ROWS, check_consent, site_key, site_secret
 from drdv_fl.randomness import seeded
 from drdv_fl.summary.build import BATCH_ROWS, Recipe, summarise
 from drdv_fl.summary.envelope import sign_reply
@@ -40,6 +40,7 @@ def contribute(
     device: Device = "auto",
     rehearsal: bool = False,
     name: Callable[[Context], str] | None = None,
+    trained_weights: bool = False,
 ) -> ClientApp:
     """Wrap `app` so that it answers `DRDVStrategy`. All other messages go to `app` as before.
 
@@ -57,6 +58,8 @@ def contribute(
         Whether a node without keys may answer a rehearsal, whose summaries the server can unblind.
     name : callable or None
         From the Context to the party's name in a rehearsal. The default is "party-" and the partition id.
+    trained_weights : bool
+        Whether, in a rehearsal, the node also sends summaries at the server's trained weights.
     """
     if not callable(data):
         raise InputError(f"data must be a function of the node's Context, got a {type(data).__name__}.")
@@ -64,7 +67,7 @@ def contribute(
     if isinstance(model, nn.Module):
         # Training may load the server's weights into this very instance, and those must never be used here.
         recipe = replace(recipe, model=copy.deepcopy(model))
-    return _ContributingApp(app, recipe, data, rehearsal, name)
+    return _ContributingApp(app, recipe, data, rehearsal, name, trained_weights)
 
 
 class _ContributingApp(ClientApp):
@@ -75,9 +78,11 @@ class _ContributingApp(ClientApp):
         data: Callable[[Context], Any],
         rehearsal: bool,
         name: Callable[[Context], str] | None,
+        trained_weights: bool,
     ) -> None:
         super().__init__()
         self._app, self._recipe, self._data, self._rehearsal, self._name = app, recipe, data, rehearsal, name
+        self._trained_weights = trained_weights
         # Handlers that are registered after wrapping belong to the inner app too.
         for decorator in ("train", "evaluate", "query", "lifespan"):
             setattr(self, decorator, getattr(app, decorator))
@@ -98,10 +103,25 @@ class _ContributingApp(ClientApp):
         try:
             secret = site_secret(request, context, key)
             min_rows = int(context.node_config.get(MIN_ROWS, limits.MIN_ROWS))
-            content = summarise(lambda: self._data(context), self._recipe, secret, request.period, min_rows)
+            check_consent(request, context, self._trained_weights)
+            recipe, period = self._recipe, request.period
+            if request.weights is not None:
+                # Each round has a rotation of its own. No period's name holds a tab.
+                recipe = replace(recipe, model=_with_weights(recipe.model, request.weights))
+                period += f"\t{request.server_round}"
+            content = summarise(lambda: self._data(context), recipe, secret, period, min_rows)
         except (Exception, SystemExit) as error:
             content = _logged(error)
         return sign_reply(content, key, request.occasion)
+
+
+def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
+    net = copy.deepcopy(model if isinstance(model, nn.Module) else model())
+    try:
+        net.load_state_dict(weights.to_torch_state_dict())
+    except (RuntimeError, TypeError, ValueError) as error:
+        raise PartyError(Flag.BAD_MODEL, f"The server's weights do not fit the model: {error}") from error
+    return net
 
 
 def _logged(error: BaseException) -> Flag:

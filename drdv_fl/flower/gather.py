@@ -1,6 +1,7 @@
 """The server's side of the exchange: asking the nodes, and tying each reply to a party."""
 
 from collections import Counter
+from collections.abc import Container
 from contextlib import suppress
 
 from flwr.app import Message
@@ -9,28 +10,27 @@ from flwr.serverapp import Grid
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import Request, read_reply
-from drdv_fl.identity.keys import Identity, PrivateKey
-from drdv_fl.identity.roster import Roster
-from drdv_fl.identity.secret import Secret
+from drdv_fl.identity.roster import Roster, identities
 from drdv_fl.limits import check_party_count, checked_name
 from drdv_fl.summary.envelope import open_reply
 from drdv_fl.summary.summary import Summary
 
 
 class Gathering:
-    """The replies of one run. Pay follows the key that signed, whatever node it came from."""
+    """The replies to one request. Pay follows the key that signed, whatever node it came from."""
 
-    def __init__(self, period: str, roster: Roster | None, seed: int) -> None:
-        self._roster, self._seed = roster, seed
-        self._request = Request(period, roster=roster.fingerprint) if roster else Request(period, seed=seed)
+    def __init__(self, request: Request, roster: Roster | None) -> None:
+        self._request, self._roster, self._identity = request, roster, identities(roster, request.seed or 0)
         self._signed: dict[str, Summary | Flag] = {}
         self._unsigned: dict[int, tuple[str, Flag]] = {}
         self.party_of: dict[int, str] = {}
+        self.envelopes: dict[str, bytes] = {}  # the signed replies that count
 
-    def ask_new_nodes(self, grid: Grid, timeout: float) -> bool:
+    def ask_new_nodes(self, grid: Grid, timeout: float, among: Container[int] | None = None) -> bool:
         """Ask, in one round trip, every node that has not been asked yet. Returns whether there were any."""
         asked = self.party_of.keys() | self._unsigned.keys()
-        labels = {node.node_id: node.name for node in grid.get_nodes() if node.node_id not in asked}
+        nodes = (node for node in grid.get_nodes() if among is None or node.node_id in among)
+        labels = {node.node_id: node.name for node in nodes if node.node_id not in asked}
         if not labels:
             return False
         check_party_count(len(labels))
@@ -46,17 +46,20 @@ class Gathering:
                 self._unsigned[node] = labels[node], answer
                 continue
             try:
-                opened[node] = open_reply(answer, self._identity, self._request.occasion)
+                opened[node] = *open_reply(answer, self._identity, self._request.occasion), answer
                 del self._unsigned[node]
             except PartyError as error:
                 self._unsigned[node] = labels[node], error.flag
 
-        claims = Counter(name for name, _ in opened.values())
-        for node, (name, content) in opened.items():
+        claims = Counter(name for name, *_ in opened.values())
+        for node, (name, content, envelope) in opened.items():
             self.party_of[node] = name
             # A party that comes back under a new node id keeps the summary that it gave first.
             if not isinstance(self._signed.get(name), Summary):
-                self._signed[name] = content if claims[name] == 1 else Flag.DUPLICATE
+                self._signed[name], self.envelopes[name] = content, envelope
+                if claims[name] > 1:
+                    self._signed[name] = Flag.DUPLICATE
+                    del self.envelopes[name]
         return True
 
     def replies(self) -> dict[str, Summary | Flag]:
@@ -71,11 +74,6 @@ class Gathering:
                 name = checked_name(label) if label not in replies else name
             replies.setdefault(name, flag)
         return dict.fromkeys(members, Flag.NO_REPLY) | replies
-
-    def _identity(self, name: str) -> Identity | None:
-        if self._roster:
-            return self._roster.member(name)
-        return PrivateKey.for_rehearsal(name, Secret.for_rehearsal(self._seed)).public()
 
 
 def _reply_nodes(replies: list[Message], messages: list[Message]) -> list[int]:

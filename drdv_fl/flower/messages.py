@@ -1,4 +1,4 @@
-"""The one exchange that the plugin adds to a Flower run."""
+"""The exchange that the plugin adds to a Flower run."""
 
 from dataclasses import dataclass
 
@@ -10,35 +10,47 @@ from drdv_fl.limits import checked_name
 from drdv_fl.summary.envelope import Occasion
 
 QUERY = "query.drdv_summary"
-_RECORD = "drdv"
+_RECORD, _WEIGHTS = "drdv", "drdv-weights"
 
 
 @dataclass(frozen=True)
 class Request:
-    """All that the server tells a party. It holds no weights and no settings.
+    """All that the server tells a party. It holds no settings.
 
-    `roster` is the fingerprint of the server's roster. A rehearsal has a `seed` instead.
+    `policy` is the hash of the reward policy, and `roster` the fingerprint of the server's roster. A rehearsal has a
+    `seed` instead. Only a request during training has `weights`, which a site refuses unless it opted in.
     """
 
     period: str
+    policy: str
     roster: str | None = None
     seed: int | None = None
+    server_round: int = 0
+    weights: ArrayRecord | None = None
 
     @property
     def occasion(self) -> Occasion:
-        return Occasion(self.roster or f"rehearsal {self.seed}", self.period)
+        return Occasion(self.roster or f"rehearsal {self.seed}", self.period, self.policy, self.server_round)
 
     def message(self, node_id: int) -> Message:
         mode = {"roster": self.roster} if self.roster else {"seed": str(self.seed)}
-        return Message(RecordDict({_RECORD: ConfigRecord({"period": self.period, **mode})}), node_id, QUERY)
+        config = ConfigRecord({"period": self.period, "policy": self.policy, **mode})
+        content = RecordDict({_RECORD: config})
+        if self.weights is not None:
+            config["round"], content[_WEIGHTS] = self.server_round, self.weights
+        return Message(content, node_id, QUERY)
 
     @classmethod
     def read(cls, message: Message) -> "Request":
-        config = message.content.config_records[_RECORD]
-        period = checked_name(str(config["period"]), "The period")
-        if "roster" in config:
-            return cls(period, roster=str(config["roster"]))
-        return cls(period, seed=int(str(config["seed"])))
+        config, weights = message.content.config_records[_RECORD], message.content.array_records.get(_WEIGHTS)
+        return cls(
+            period=checked_name(str(config["period"]), "The period"),
+            policy=checked_name(str(config["policy"]), "The policy's hash"),
+            roster=str(config["roster"]) if "roster" in config else None,
+            seed=None if "roster" in config else int(str(config["seed"])),
+            server_round=0 if weights is None else max(1, int(str(config["round"]))),
+            weights=weights,
+        )
 
 
 def reply_with(answer: bytes | Flag, message: Message) -> Message:

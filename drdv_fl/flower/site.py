@@ -10,8 +10,10 @@ from drdv_fl.flower.messages import Request
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
+from drdv_fl.rewards.policy import RewardPolicy
 
 KEY, ROSTER, NAME, MIN_ROWS = "drdv-key", "drdv-roster", "drdv-name", "drdv-min-rows"
+POLICY, TRAINED_WEIGHTS = "drdv-policy", "drdv-trained-weights"
 
 
 def site_key(request: Request, context: Context, rehearsal: bool, name: Callable[[Context], str] | None) -> PrivateKey:
@@ -42,6 +44,20 @@ def site_secret(request: Request, context: Context, key: PrivateKey) -> Secret:
         return roster.secret(key)
     except InputError as error:
         raise PartyError(Flag.BAD_KEY, str(error)) from error
+
+
+def check_consent(request: Request, context: Context, trained_weights: bool) -> None:
+    """Refuse terms that this site did not agree to. Only in a rehearsal can the app opt in for it."""
+    config = context.node_config
+    if POLICY in config:
+        try:
+            if RewardPolicy.load(_path(context, POLICY)).fingerprint != request.policy:
+                raise InputError(f"The server's policy differs from this node's, {config[POLICY]!r}.")
+        except InputError as error:
+            raise PartyError(Flag.WRONG_POLICY, str(error)) from error
+    opted_in = str(config.get(TRAINED_WEIGHTS, trained_weights and request.seed is not None)).lower() == "true"
+    if request.weights is not None and not opted_in:
+        raise PartyError(Flag.NOT_OPTED_IN, f"The server sent weights, and {TRAINED_WEIGHTS} is not true here.")
 
 
 def _path(context: Context, setting: str) -> str:

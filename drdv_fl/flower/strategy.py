@@ -1,8 +1,12 @@
 """The server's side: a strategy that values the parties around another strategy's training."""
 
+import inspect
+import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from logging import ERROR, INFO, WARNING
+from pathlib import Path
 from typing import Any, cast
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -14,24 +18,28 @@ from drdv_fl.arrays import Device, resolve_device
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
+from drdv_fl.files import PathLike
 from drdv_fl.flags import Flag
+from drdv_fl.flower.assessment import Assessment
 from drdv_fl.flower.attendance import AttendanceGrid
-from drdv_fl.flower.gather import Gathering
 from drdv_fl.flower.grid import InProcessGrid
-from drdv_fl.identity.documents import PathLike
+from drdv_fl.flower.messages import Request
 from drdv_fl.identity.roster import Roster
+from drdv_fl.ledger.entries import Sources
+from drdv_fl.ledger.ledger import Ledger, ledger_for
 from drdv_fl.limits import COALITIONS, checked_name
-from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, overlap_statements
-from drdv_fl.report.folder import prepare_folder, write_report
+from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, reserve_statements
+from drdv_fl.report.folder import prepare_folder, publish
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
-from drdv_fl.summary.summary import Summary
 
 
 class RewardedResult(Result):
-    """The type of what `DRDVStrategy.start` returns: the inner strategy's result, plus the allocation."""
+    """The type of what `DRDVStrategy.start` returns: the inner strategy's result, plus these."""
 
     allocation: Allocation
+    entry: int | None  # its number in the ledger
+    sources: Sources | None  # what the ledger needs besides, should recording have failed
 
 
 class DRDVStrategy(Strategy):
@@ -41,13 +49,17 @@ class DRDVStrategy(Strategy):
     ----------
     strategy : Strategy
         Any Message-API strategy. It trains exactly as it would alone.
-    rewards : RewardPolicy
+    rewards : RewardPolicy or path
     roster : path or None
         The consortium's roster file. Give either this or `rehearsal=True`.
     period : str
         What is being paid for, such as "2027". Parties sign it. Only a rehearsal may leave it out.
     out : path or None
-        The folder for payouts.csv and report.html.
+        A new folder for the report, the payouts, the statements and a copy of the ledger.
+    ledger : path, Ledger or None
+        Where the draft and the signed summaries are recorded. By default beside `out`, with "-ledger" added.
+    every : int or None
+        Also value, after every so many rounds and at the trained weights, the sites that opt in.
     rehearsal : bool
         Derive the keys and the secret from `seed`, and stamp every output as a rehearsal.
     seed : int
@@ -64,10 +76,12 @@ class DRDVStrategy(Strategy):
         self,
         strategy: Strategy,
         *,
-        rewards: RewardPolicy,
+        rewards: RewardPolicy | PathLike,
         roster: PathLike | None = None,
         period: str = "",
         out: PathLike | None = None,
+        ledger: Ledger | PathLike | None = None,
+        every: int | None = None,
         rehearsal: bool = False,
         seed: int = 0,
         connect_timeout: float = 60,
@@ -77,15 +91,27 @@ class DRDVStrategy(Strategy):
     ) -> None:
         if not isinstance(strategy, Strategy):
             raise InputError(f"strategy must be an instance from flwr.serverapp.strategy, got {strategy!r:.80}.")
+        if every is not None and not (isinstance(every, int) and every > 0):
+            raise InputError(f"every must be a whole number of rounds, at least 1, got {every!r}.")
+        rewards = RewardPolicy.load(rewards) if isinstance(rewards, str | os.PathLike) else rewards
         if not isinstance(rewards, RewardPolicy):
-            raise InputError(f"rewards must be a RewardPolicy, got a {type(rewards).__name__}.")
+            raise InputError(f"rewards must be a RewardPolicy or its file, got a {type(rewards).__name__}.")
         if rehearsal == (roster is not None):
             raise InputError("Pass either roster= for a real run, or rehearsal=True for a trial without key files.")
         self.strategy, self.rewards, self.out, self.notes = strategy, rewards, out, notes
         self.roster = None if roster is None else Roster.load(roster)
         self.period = "" if rehearsal and not period else checked_name(period, "period")
         self.seed, self.coalitions, self.device = seed, coalitions, resolve_device(device)
-        self.connect_timeout = connect_timeout
+        self.connect_timeout, self.every = connect_timeout, every
+        named = ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
+        self.ledger = named if out is None else ledger_for(out, named)
+        if self.roster:
+            rewards.check_parties(len(self.roster.members))
+        mode: Any = {"roster": self.roster.fingerprint} if self.roster else {"seed": seed}
+        self._request = Request(self.period or "rehearsal", rewards.fingerprint, **mode)
+        self._score = partial(
+            value_summaries, rehearsal=rehearsal, seed=seed, coalitions=coalitions, device=self.device
+        )
 
     def start(
         self,
@@ -101,58 +127,84 @@ class DRDVStrategy(Strategy):
         Raises
         ------
         InputError
-            Before training, if fewer than two parties are usable or `out` cannot take the report.
+            Before training, if fewer than two parties are usable, they cannot meet the policy, or `out` or the ledger
+            cannot be written.
         """
         timeout = kwargs.get("timeout", args[1] if len(args) > 1 else 3600)
         folder = None if self.out is None else prepare_folder(self.out)
+        if self.ledger:
+            self.ledger.prepare(self.rewards.currency, rehearsal=self.roster is None)
         self._log_settings()
         self._await_nodes(grid)
-        gathering = Gathering(self.period or "rehearsal", self.roster, self.seed)
-        gathering.ask_new_nodes(grid, timeout)
-        valuation = self._value(gathering.replies())
-        for name, flags in valuation.flags.items():
+        keep = self.ledger.keep if self.ledger else lambda _: ""
+        assessment = Assessment(grid, timeout, self._request, self.roster, self._score, keep)
+        self.rewards.check_parties(len(self.roster.members if self.roster else _entitled(assessment.valuation)))
+        for name, flags in assessment.valuation.flags.items():
             for flag in flags:
                 log(WARNING, "Party %r is flagged %s. %s", name, flag, flag.reason)
 
         attendance = AttendanceGrid(grid)
-        result = cast(RewardedResult, self.strategy.start(attendance, initial_arrays, *args, **kwargs))
+        start = self._with_checkpoints(assessment, attendance, initial_arrays, *args, **kwargs)
+        result = cast(RewardedResult, start())
 
         # From here on nothing may cost the caller the trained model.
-        valuation = self._with_latecomers(valuation, gathering, grid, timeout)
-        asked, trained = (
-            {gathering.party_of.get(n, "") for n in ids} for ids in (attendance.asked, attendance.trained)
-        )
+        assessment.add_latecomers(partial(allocate, policy=self.rewards))
+        party_of, valuation = assessment.gathering.party_of, assessment.valuation
+        asked, trained = ({party_of.get(n, "") for n in ids} for ids in (attendance.asked, attendance.trained))
         valuation = valuation.flagged((n for n in asked - trained if valuation.rows.get(n)), Flag.NEVER_TRAINED)
-        result.allocation = allocate(valuation, self.rewards, period=self.period)
+        result.allocation = allocate(valuation, self.rewards, period=self.period, checkpoints=assessment.checkpoints)
+        result.sources = result.entry = None
         _log_payouts(result.allocation)
-        if folder is not None:
-            try:
-                log(INFO, "Wrote the payouts to %s", write_report(result.allocation, folder, notes=self.notes))
-            except (OSError, InputError) as error:
-                log(ERROR, "The report was not written (%s). Pass result.allocation to write_report.", error)
+        if self.ledger:
+            self._record(self.ledger, result, assessment, folder)
         return result
+
+    def _with_checkpoints(self, assessment: Assessment, *args: Any, **kwargs: Any) -> Callable[[], Result]:
+        """The inner strategy's `start`, whose `evaluate_fn` is where every strategy shows each round's weights."""
+        if (every := self.every) is None:
+            return partial(self.strategy.start, *args, **kwargs)
+        call = inspect.signature(self.strategy.start).bind(*args, **kwargs)
+        if "evaluate_fn" in call.signature.parameters:
+            named = call.arguments
+        else:
+            variadic = [p.name for p in call.signature.parameters.values() if p.kind is p.VAR_KEYWORD]
+            if not variadic:
+                raise InputError("every= needs a strategy whose start takes an evaluate_fn.")
+            named = call.arguments.setdefault(variadic[0], {})
+        evaluate = named.get("evaluate_fn")
+
+        def after_round(server_round: int, arrays: ArrayRecord) -> MetricRecord | None:
+            if server_round and server_round % every == 0:
+                assessment.add_checkpoint(server_round, arrays)
+            return evaluate(server_round, arrays) if evaluate else None
+
+        named["evaluate_fn"] = after_round
+        return partial(self.strategy.start, *call.args, **call.kwargs)
+
+    def _record(self, ledger: Ledger, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
+        occasion = self._request.occasion
+        try:
+            result.sources = Sources(
+                consortium=occasion.consortium,
+                period=occasion.period,
+                roster=self.roster,
+                seed=self.seed,
+                coalitions=self.coalitions,
+                summaries=assessment.summaries,
+            )
+            result.entry = ledger.record(result.allocation, notes=self.notes, sources=result.sources)
+            log(INFO, "Entry %d in %s is a draft until a person approves it.", result.entry, ledger.folder)
+            if folder is not None:
+                log(INFO, "Wrote the payouts to %s", publish(ledger, result.entry, folder))
+        except Exception as error:
+            retry = "publish(ledger, result.entry, out)" if result.entry else "ledger.record(result.allocation, ...)"
+            log(ERROR, "The report was not written (%s). Try %s.", error, retry)
 
     def _await_nodes(self, grid: Grid) -> None:
         expected = len(self.roster.members) if self.roster else max(2, getattr(self.strategy, "min_available_nodes", 2))
         deadline = time.monotonic() + (0 if isinstance(grid, InProcessGrid) else self.connect_timeout)
         while len(list(grid.get_node_ids())) < expected and time.monotonic() < deadline:
             time.sleep(0.5)
-
-    def _value(self, replies: dict[str, Summary | Flag]) -> Valuation:
-        rehearsal = self.roster is None
-        return value_summaries(
-            replies, rehearsal=rehearsal, seed=self.seed, coalitions=self.coalitions, device=self.device
-        )
-
-    def _with_latecomers(self, valuation: Valuation, gathering: Gathering, grid: Grid, timeout: float) -> Valuation:
-        """Value again if nodes connected during training, so that none of them trains unpaid and unlisted."""
-        punctual = gathering.replies()
-        try:
-            return self._value(gathering.replies()) if gathering.ask_new_nodes(grid, timeout) else valuation
-        except Exception as error:
-            log(ERROR, "The parties that joined during training cannot be valued: %r", error)
-            late = {name: Flag.LATE for name, reply in gathering.replies().items() if punctual.get(name) is not reply}
-            return self._value(punctual | late)
 
     def summary(self) -> None:
         """Log the settings, then those of the inner strategy."""
@@ -190,11 +242,16 @@ class DRDVStrategy(Strategy):
         return self.strategy.aggregate_evaluate(server_round, replies)
 
 
+def _entitled(valuation: Valuation) -> list[str]:
+    """The parties of a rehearsal, which has no roster: all but those with too little data."""
+    return [name for name, rows in valuation.rows.items() if rows or name in valuation.absent]
+
+
 def _log_payouts(allocation: Allocation) -> None:
     for line in lines(allocation):
         log(INFO, "%r: %s %s (%s)", line.party, line.currency, line.amount, line.status)
     log(INFO, "%s", evidence_statement(allocation))
-    for statement in overlap_statements(allocation):
+    for statement in reserve_statements(allocation):
         log(WARNING, "%s", statement)
     if allocation.valuation.rehearsal:
         log(INFO, REHEARSAL)

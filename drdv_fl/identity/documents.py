@@ -1,19 +1,19 @@
 """The small, versioned TOML files in which keys and rosters are stored."""
 
-import os
 import tomllib
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from drdv_fl.errors import InputError
+from drdv_fl.files import PathLike, read_bounded, write_new
 from drdv_fl.limits import checked_name
 
 MAX_BYTES = 2**20
 
-PathLike = str | os.PathLike[str]
 Name = Annotated[str, AfterValidator(checked_name)]
 Hex = Annotated[str, StringConstraints(pattern="^([0-9a-fA-F]{2})+$", to_lower=True)]
 Hex32 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
@@ -21,6 +21,15 @@ Hex32 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=T
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    @classmethod
+    def parse(cls, content: Any) -> Self:
+        """Raises InputError with the first field that is wrong."""
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(": ".join([*(f"{part!s:.40}" for part in first["loc"]), first["msg"]])) from None
 
 
 class Document(Record):
@@ -32,22 +41,24 @@ class Document(Record):
     @classmethod
     def load(cls, path: PathLike) -> Self:
         try:
-            if Path(path).stat().st_size > MAX_BYTES:
-                raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
-            return cls.model_validate(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = ": ".join([*map(str, first["loc"]), first["msg"]])
-        except (OSError, ValueError, RecursionError) as error:
-            cause = str(error)
-        raise InputError(f"Cannot use {str(path)!r} as a {cls.model_fields['kind'].default}: {cause}")
+            return cls.parse(read_toml(path))
+        except InputError as error:
+            raise InputError(f"Cannot use {str(path)!r} as a {cls.model_fields['kind'].default}: {error}") from None
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json"))
 
     def save(self, path: PathLike, mode: int = 0o644) -> None:
         """Write a new file. An existing one is never replaced, since it may be the only copy."""
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         try:
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+            write_new(Path(path), self.to_toml().encode(), mode)
         except FileExistsError:
             raise InputError(f"{str(path)!r} already exists. Choose another place.") from None
-        with os.fdopen(descriptor, "wb") as file:
-            tomli_w.dump(self.model_dump(mode="json"), file)
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_bounded(path, MAX_BYTES).decode("utf-8-sig"), parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InputError(str(error)) from None

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from pydantic import Field
 
 from drdv_fl.errors import InputError
-from drdv_fl.identity.documents import Document, Hex32, Name, PathLike, Record
+from drdv_fl.files import PathLike
+from drdv_fl.identity.documents import Document, Hex32, Name, Record
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import checked_name
 

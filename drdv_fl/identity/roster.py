@@ -4,13 +4,14 @@ import hashlib
 import json
 import secrets
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, Self
 
 from pydantic import model_validator
 
 from drdv_fl.errors import InputError
-from drdv_fl.identity.documents import Document, Hex, Name, PathLike
+from drdv_fl.files import PathLike
+from drdv_fl.identity.documents import Document, Hex, Name
 from drdv_fl.identity.keys import Identity, PrivateKey, PublicKey
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import check_party_count
@@ -47,6 +48,13 @@ class Roster(Document):
         if member is None or member.signing_key != key.public().signing_key:
             raise InputError(f"The key of {key.name!r} is not on the roster.")
         return key.unseal(bytes.fromhex(member.sealed_secret))
+
+
+def identities(roster: Roster | None, seed: int) -> Callable[[str], Identity | None]:
+    """From a name to the public key that must have signed for it: the roster's, or else a rehearsal's."""
+    if roster:
+        return roster.member
+    return lambda name: PrivateKey.for_rehearsal(name, Secret.for_rehearsal(seed)).public()
 
 
 def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike]) -> str:

@@ -3,9 +3,19 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from drdv_fl.ledger.standing import Standing
 from drdv_fl.rewards.allocation import Allocation
 
 REHEARSAL = "REHEARSAL: the keys and the secret come from a public seed. These amounts are not for payment."
+BASES = {
+    "drge": "the default rule of size, label quality and gain",
+    "deviation": "plain model deviation",
+    "leave-one-out": "the rise in error when a party is left out",
+    "shapley": "plain Shapley values",
+    "banzhaf": "plain Banzhaf values",
+    "equal": "an equal split",
+    "rows": "row counts",
+}
 WEAK_EVIDENCE = 1 / 3
 APART_BY_CHANCE = 0.1
 
@@ -37,12 +47,16 @@ class Line:
     size: float
     quality: float
     bonus: float
+    if_equal: Decimal
+    if_by_rows: Decimal
 
 
 def lines(allocation: Allocation) -> list[Line]:
     """A line for every party, largest amount first."""
     v, policy = allocation.valuation, allocation.policy
     status, reasons = v.status, v.reasons
+    pot = policy.minor_units - sum(policy.units(allocation.held[name]) for name in v.absent)
+    valued, rows = sum(map(bool, v.rows.values())), sum(v.rows.values())
     return [
         Line(
             party=name,
@@ -57,8 +71,8 @@ def lines(allocation: Allocation) -> list[Line]:
             gain_error=v.gain_error[name],
             agreement=v.agreement[name],
             neutral_share=v.neutral_shares[name],
-            evidence=v.evidence if policy.basis == "drge" else None,
-            basis=policy.basis,
+            evidence=v.evidence if "drge" in policy.weights else None,
+            basis=policy.label,
             period=allocation.period,
             mode="rehearsal" if v.rehearsal else "roster",
             held=allocation.held[name],
@@ -68,6 +82,8 @@ def lines(allocation: Allocation) -> list[Line]:
             size=v.size[name],
             quality=v.quality[name],
             bonus=v.bonus[name],
+            if_equal=policy.amount(pot * bool(v.rows[name]) // valued),
+            if_by_rows=policy.amount(pot * v.rows[name] // rows),
         )
         for name in sorted(allocation.amounts, key=lambda name: (-allocation.amounts[name], name))
     ]
@@ -75,15 +91,15 @@ def lines(allocation: Allocation) -> list[Line]:
 
 def evidence_statement(allocation: Allocation) -> str:
     """How far the evidence carried the split, and how far it fell back to neutral."""
-    if allocation.policy.basis == "deviation":
-        return (
-            "The whole budget is paid by plain model deviation, with no fallback to a neutral split. "
-            "This rule also rewards data that harms the model."
-        )
+    weights = allocation.policy.weights
+    if "drge" not in weights:
+        bases = " and ".join(BASES[basis] for basis in weights)
+        harm = " Deviation also rewards data that harms the model." * ("deviation" in weights)
+        return f"Pay follows {bases}, with no fallback to a neutral split. That is easier to game.{harm}"
     v = allocation.valuation
-    percent = round(100 * v.evidence)
+    percent, pool = round(100 * v.evidence), " by the default rule" * (len(weights) > 1)
     text = (
-        f"Evidence carried {percent}% of the split, and {100 - percent}% fell back to the neutral split: equal "
+        f"Evidence carried {percent}% of the split{pool}, and {100 - percent}% fell back to the neutral split: equal "
         "pay, weighted by the chance that a party's labels are real."
     )
     if v.evidence < WEAK_EVIDENCE:
@@ -94,13 +110,38 @@ def evidence_statement(allocation: Allocation) -> str:
     return text
 
 
-def overlap_statements(allocation: Allocation) -> list[str]:
-    """Who shares rows with whom, and how much money waits for that. Empty if nobody does."""
-    pairs = [
+def reserve_statements(allocation: Allocation) -> list[str]:
+    """What is in reserve and why, and who shares rows with whom. Empty if there is nothing to say."""
+    v, policy = allocation.valuation, allocation.policy
+    statements = [
         f"{name} and {other} share about {rows:,} rows."
-        for name, others in allocation.valuation.overlaps.items()
+        for name, others in v.overlaps.items()
         for other, rows in sorted(others.items())
         if name < other
     ]
-    held = f"{allocation.policy.currency} {sum(allocation.held.values()):,}"
-    return pairs and [*pairs, f"{held} is held until a person decides whose rows they are. It is in no amount."]
+    absent = sum(policy.units(allocation.held[name]) for name in v.absent)
+    flagged = sum(map(policy.units, allocation.held.values())) - absent
+    parts = {
+        "is held for parties that could not be valued, in equal parts": absent,
+        "is held until a person has looked at the flagged parties": flagged,
+        "stays in reserve and is due to nobody": policy.units(allocation.reserve) - absent - flagged,
+    }
+    return statements + [f"{policy.currency} {policy.amount(units):,} {why}." for why, units in parts.items() if units]
+
+
+def state(allocation: Allocation, standing: Standing | None) -> str:
+    return "what-if" if allocation.what_if else "approved" if standing and standing.approval else "draft"
+
+
+def stamps(allocation: Allocation, standing: Standing | None) -> list[str]:
+    """What a reader must know before any amount."""
+    if allocation.what_if:
+        text = "WHAT-IF DRAFT: the parties did not sign this policy. These amounts are not for payment."
+    elif standing is None:
+        text = "DRAFT: these amounts are in no ledger, and nobody has approved them."
+    elif standing.approval is None:
+        text = f"DRAFT: ledger entry {standing.entry.number} is not to be paid until a person approves it."
+    else:
+        entry = standing.entry
+        text = f"APPROVED by {standing.approval.by} on {entry.time[:10]}, as ledger entry {entry.number}."
+    return [REHEARSAL] * allocation.valuation.rehearsal + [text]

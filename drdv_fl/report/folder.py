@@ -1,48 +1,82 @@
-"""The output folder, which is safe to hand to the members: it holds no summary."""
+"""The output folder, which is safe to hand to the members: it holds no summary and no private key."""
 
-import os
-import tempfile
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drdv_fl.errors import InputError
-from drdv_fl.report.page import report_html
-from drdv_fl.report.spreadsheet import payouts_csv
+from drdv_fl.files import PathLike, writable_folder, write_new
+from drdv_fl.ledger.chain import entry_name
+from drdv_fl.ledger.ledger import COPY, ENTRIES, Ledger, check_apart
+from drdv_fl.ledger.signed import sha256
+from drdv_fl.ledger.standing import Standing
+from drdv_fl.report import manifest as names
+from drdv_fl.report.page import report_html, statements_html
+from drdv_fl.report.spreadsheet import allocation_json, payments_csv, payouts_csv
 from drdv_fl.rewards.allocation import Allocation
 
-PAYOUTS, REPORT = "payouts.csv", "report.html"
 
-
-def prepare_folder(out: str | os.PathLike[str], names: Sequence[str] = (PAYOUTS, REPORT)) -> Path:
-    """Create `out`, and make sure before any work is done that the files `names` can be written there."""
-    folder = Path(out).expanduser().absolute()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"Cannot write to the folder {str(folder)!r}: {error.strerror}.") from error
-    for name in names:
+def prepare_folder(out: PathLike, reserved: Sequence[str] = names.NAMES) -> Path:
+    """Create `out`, and make sure before any work is done that the `reserved` names can be written there."""
+    folder = writable_folder(out)
+    for name in reserved:
         if (folder / name).exists():
-            raise InputError(f"{str(folder)!r} already holds a {name}, which is never replaced. Name a new folder.")
+            raise InputError(f"{str(folder)!r} already holds {name!r}, which is never replaced. Name a new folder.")
     return folder
 
 
-def write_report(allocation: Allocation, out: str | os.PathLike[str], *, notes: Sequence[str] = ()) -> Path:
-    """Write payouts.csv and report.html into the folder `out`, and return its absolute path.
+def write_report(allocation: Allocation, out: PathLike, *, notes: Sequence[str] = ()) -> Path:
+    """Write an unsigned draft's report, payouts and statements into the folder `out`, and return its absolute path.
 
     `notes` are sentences about the data, shown at the end of the report. Earlier outputs are never replaced.
     """
     folder = prepare_folder(out)
-    write_files(folder, {PAYOUTS: payouts_csv(allocation), REPORT: report_html(allocation, notes)})
+    write_files(folder, _files(allocation, notes, None))
     return folder
 
 
-def write_files(folder: Path, texts: Mapping[str, str]) -> None:
-    for name, text in texts.items():
-        file = (folder / name).open("xb")
-        try:
-            with file:
-                file.write(text.encode())
-        except OSError:
-            (folder / name).unlink()  # a list of payouts that was cut short must not pass for a whole one
-            raise
+def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
+    """Write the outputs of a draft or an approval into `out`, signed so that `verify` can check them.
+
+    Beside what `write_report` writes, these are the receipts, a copy of the ledger, and an approval's payments.
+    """
+    book = ledger.book()
+    standing, key = Standing.of(book, entry), ledger.key(book)
+    check_apart(ledger, Path(out).expanduser())
+    folder, draft = prepare_folder(out), standing.draft
+    files = {
+        f"{COPY}/{name}": (ledger.folder / ENTRIES / name).read_bytes() for name in map(entry_name, range(1, entry + 1))
+    }
+    files |= {f"{_stem(name)}.receipt.json": standing.receipt(name).sign(key) for name in draft.allocation.amounts}
+    files[names.PUBLIC_KEY] = key.public().to_toml().encode()
+    files |= _files(draft.allocation, draft.origin.notes, standing)
+    if standing.approval:
+        files[names.PAYMENTS] = payments_csv(standing.payments.values()).encode()
+    hashes = {name: sha256(data) for name, data in files.items()}
+    manifest = names.Manifest(signer=standing.entry.signer, entry=entry, entry_hash=standing.entry_hash, files=hashes)
+    write_files(folder, files | {names.MANIFEST: manifest.sign(key)})
+    return folder
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Each file is whole or absent. Those that money follows come last, so they never stand in a folder cut short."""
+    for name in sorted(files, key=lambda name: (name in (names.PAYOUTS, names.PAYMENTS), name != names.POLICY)):
+        (folder / name).parent.mkdir(exist_ok=True)
+        write_new(folder / name, files[name])
+
+
+def _files(allocation: Allocation, notes: Sequence[str], standing: Standing | None) -> dict[str, bytes]:
+    texts = {f"{_stem(name)}.html": page for name, page in statements_html(allocation, standing).items()}
+    texts[names.POLICY] = allocation.policy.to_toml()
+    texts[names.FIGURES] = allocation_json(allocation, standing)
+    texts[names.REPORT] = report_html(allocation, notes, standing)
+    texts[names.PAYOUTS] = payouts_csv(allocation, standing)
+    return {name: text.encode() for name, text in texts.items()}
+
+
+def _stem(party: str) -> str:
+    """A path that is safe on any system. The hash keeps apart names that have the same letters."""
+    letters = unicodedata.normalize("NFKD", party).encode("ascii", "ignore").decode().lower()
+    words = re.findall("[a-z0-9]+", letters[:40]) or ["party"]
+    return f"{names.STATEMENTS}/{'-'.join(words)}-{sha256(party.encode())[:8]}"

@@ -1,80 +1,131 @@
-"""Splitting a budget into whole minor units."""
+"""From a valuation and a policy to money."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
 from drdv_fl.contributions.valuation import Valuation
-from drdv_fl.errors import InputError
+from drdv_fl.flags import Flag
+from drdv_fl.limits import checked_name
+from drdv_fl.notebook import notebook_table
+from drdv_fl.rewards.apportion import Tariff, rounded
+from drdv_fl.rewards.bases import policy_parts
 from drdv_fl.rewards.policy import RewardPolicy
+
+NOISELESS_BASES = frozenset({"equal", "rows"})
 
 
 @dataclass(frozen=True)
 class Allocation:
-    """What each party is paid.
+    """What each party is to be paid. It is a draft until a ledger holds its approval.
 
     Attributes
     ----------
-    amounts, held : dict of Decimal
-        What is paid, and what waits for approval because two parties share rows. They are whole minor units, and
-        together add up to the budget exactly.
+    amounts : dict of Decimal
+        Whole minor units. With `reserve`, they add up to the budget exactly.
+    held : dict of Decimal
+        The part of the reserve that waits for a decision on each party.
     intervals : dict of (Decimal, Decimal)
-        The 95% interval of each amount. Empty on the deviation basis.
+        The 95% interval of each amount. Empty unless pay follows the default rule.
     shares : dict of float
-        The shares that were paid on the policy's basis.
+        Each party's share on the policy's basis, before base fee, floor, cap and absent parties' parts.
+    shared : Decimal
+        The sum that the shares are parts of, once those are allowed for.
     valuation : Valuation
         The scores, the flags, the weight of the evidence and the rehearsal stamp.
+    checkpoints : dict of Valuation
+        The valuations at the trained weights, by round.
+    what_if : bool
+        Whether the policy is another than the one that the parties signed.
     """
 
     amounts: dict[str, Decimal]
     held: dict[str, Decimal]
     intervals: dict[str, tuple[Decimal, Decimal]]
     shares: dict[str, float]
+    shared: Decimal
     valuation: Valuation
     policy: RewardPolicy
     period: str
+    checkpoints: dict[int, Valuation] = field(default_factory=dict)
+    what_if: bool = False
+
+    @property
+    def reserve(self) -> Decimal:
+        """All of the budget that is not paid."""
+        return self.policy.amount(self.policy.minor_units - sum(map(self.policy.units, self.amounts.values())))
+
+    def _repr_html_(self) -> str:
+        columns: dict[str, Mapping[str, object]] = {
+            "rows": self.valuation.rows,
+            f"amount ({self.policy.currency})": {name: f"{amount:,}" for name, amount in self.amounts.items()},
+            "95% interval": {name: f"{low:,.0f} to {high:,.0f}" for name, (low, high) in self.intervals.items()},
+            "held": {name: f"{amount:,}" for name, amount in self.held.items()},
+            "status": self.valuation.status,
+        }
+        stamps = ["Rehearsal."] * self.valuation.rehearsal + ["What-if."] * self.what_if
+        return notebook_table(columns, " ".join([*stamps, f"Budget {self.policy.budget:,}, reserve {self.reserve:,}."]))
 
 
-def allocate(valuation: Valuation, policy: RewardPolicy, *, period: str = "") -> Allocation:
-    """Turn a valuation's shares into money. `period` only labels the result."""
-    waiting = {name: valuation.held.get(name, 0.0) for name in valuation.shares}
-    earned = {name: share + waiting[name] for name, share in valuation.shares.items()}
-    held_parts = {name: waiting[name] and waiting[name] / earned[name] for name in earned}
-    shares, intervals = valuation.shares, valuation.intervals
-    if policy.basis == "deviation":
-        moved = {name: 0.0 if math.isnan(value) else value for name, value in valuation.deviation.items()}
-        total = math.fsum(moved.values())
-        earned = {name: value / total for name, value in moved.items()} if total else valuation.neutral_shares
-        shares, intervals = {name: share * (1 - held_parts[name]) for name, share in earned.items()}, {}
+def allocate(
+    valuation: Valuation, policy: RewardPolicy, *, period: str = "", checkpoints: Mapping[int, Valuation] | None = None
+) -> Allocation:
+    """Turn a valuation into money, in exact arithmetic.
 
-    units = apportion(policy.minor_units, earned)
-    held = {name: round(count * Fraction(held_parts[name])) for name, count in units.items()}
-    paid = {name: count - held[name] for name, count in units.items()}
+    `period` labels the result. `checkpoints` are valuations of some of the parties at the trained weights, by round.
+    """
+    if period:
+        checked_name(period, "period")
+    later = dict(sorted((checkpoints or {}).items()))
+    parts = policy_parts(policy.weights, valuation, later.values())
+    paid = {name: part for name, part in parts.items() if part or valuation.shares[name]}
+    absent = valuation.absent if policy.absent == "reserve" else ()
+    spare = policy.minor_units - len(paid) * policy.least
+    if spare < 0:
+        policy.check_parties(len(paid))
+    kept = min(policy.minor_units // (len(paid) + len(absent)), policy.most, spare // max(1, len(absent)))
 
-    def bounds(name: str) -> tuple[Decimal, Decimal]:
-        low, high = (round(share * policy.minor_units) for share in intervals[name])
-        return policy.amount(min(low, paid[name])), policy.amount(max(high, paid[name]))
+    tariff = Tariff(policy.units(policy.base_fee), policy.least, policy.most)
+    tariff = tariff.spending(policy.minor_units - kept * len(absent), paid.values())
+    dues = rounded({name: tariff.due(part) for name, part in paid.items()})
+    amounts = dict.fromkeys(parts, 0) | {
+        name: _payable(valuation, name, due, tariff, parts[name]) for name, due in dues.items()
+    }
+    held = {name: dues.get(name, 0) - amount for name, amount in amounts.items()} | dict.fromkeys(absent, kept)
 
+    def bound(name: str, share: float) -> int:
+        """The amount if the default rule had given the party this share."""
+        part = parts[name] + policy.weights["drge"] * (Fraction(share) - Fraction(valuation.shares[name]))
+        return max(0, round(tariff.due(part)) - held[name]) if name in paid else 0
+
+    bounds = {
+        name: [amounts[name], *(bound(name, share) for share in valuation.intervals[name])]
+        for name in parts
+        if policy.weights.keys() - NOISELESS_BASES == {"drge"}
+    }
     return Allocation(
-        amounts={name: policy.amount(count) for name, count in paid.items()},
-        held={name: policy.amount(count) for name, count in held.items()},
-        intervals={name: bounds(name) for name in paid if name in intervals},
-        shares=shares,
+        amounts={name: policy.amount(units) for name, units in amounts.items()},
+        held={name: policy.amount(units) for name, units in held.items()},
+        intervals={name: (policy.amount(min(units)), policy.amount(max(units))) for name, units in bounds.items()},
+        shares={name: float(part * _unshared(valuation, name)) for name, part in parts.items()},
+        shared=policy.amount(round(tariff.rate)),
         valuation=valuation,
         policy=policy,
         period=period,
+        checkpoints=later,
     )
 
 
-def apportion(total: int, weights: Mapping[str, float]) -> dict[str, int]:
-    """Split `total` by largest remainders, in exact arithmetic. Equal remainders go by name, not by order."""
-    if not all(0 <= weight < math.inf for weight in weights.values()) or not any(weights.values()):
-        raise InputError(f"Shares must be finite, not negative and not all zero, got {dict(weights)}.")
-    whole = sum(map(Fraction, weights.values()))
-    quotas = {name: total * Fraction(weights[name]) / whole for name in sorted(weights)}
-    units = {name: math.floor(quota) for name, quota in quotas.items()}
-    for name in sorted(quotas, key=lambda name: units[name] - quotas[name])[: total - sum(units.values())]:
-        units[name] += 1
-    return units
+def _payable(valuation: Valuation, name: str, due: int, tariff: Tariff, part: Fraction) -> int:
+    """The part of `due` that needs no decision. Doubtful labels must not collect a base fee or a floor unseen."""
+    if Flag.DOUBTFUL_LABELS in valuation.flags[name]:
+        due = min(due - tariff.base, math.ceil(tariff.rate * part))
+    return round(due * _unshared(valuation, name))
+
+
+def _unshared(valuation: Valuation, name: str) -> Fraction:
+    """The part of a party's pay that does not go with rows that another party holds too."""
+    share, held = Fraction(valuation.shares[name]), Fraction(valuation.held.get(name, 0.0))
+    return share / (share + held) if held else Fraction(1)

@@ -1,20 +1,31 @@
 """The terms of a reward, agreed before the run."""
 
+import hashlib
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
 from decimal import Decimal
-from typing import Literal, get_args
+from difflib import get_close_matches
+from fractions import Fraction
+from typing import Any, Literal, get_args
 
-from iso4217 import Currency
+import tomli_w
 
 from drdv_fl.errors import InputError
+from drdv_fl.files import PathLike
+from drdv_fl.identity.documents import read_toml
+from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
 
-Basis = Literal["drge", "deviation"]
+Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
+Absent = Literal["reserve", "share"]
+
+HEADER = {"kind": "drdv-fl policy", "version": 1}
 
 
 @dataclass(frozen=True)
 class RewardPolicy:
-    """How much is paid out, in what currency and on what basis.
+    """How much is paid out, in what currency and on what terms. One that cannot be met is refused.
 
     Parameters
     ----------
@@ -23,46 +34,168 @@ class RewardPolicy:
         has, and no thousands separators.
     currency : str
         An ISO 4217 code, which sets the minor unit.
-    basis : "drge" or "deviation"
-        "drge" pays by the valuation's shares. "deviation" is the paper's plain rule, in proportion to model
-        deviation, which also rewards data that harms the model.
+    basis : str
+        What pay follows. "drge" is the valuation's shares. The others are plain scores, which can be gamed:
+        "deviation", "leave-one-out", "shapley", "banzhaf", "equal" and "rows".
+    pools : mapping or None
+        In place of one basis, the part that goes by each, such as {"drge": "80%", "equal": "20%"}.
+    base_fee, floor, cap : amount
+        What each party that is paid gets first, at least and at most. "10%" is a tenth of the budget.
+    absent : "reserve" or "share"
+        Whether an equal part is held for a member that could not be valued, or the others share it.
     """
 
-    budget: str | int | Decimal
+    budget: Amount
     currency: str
     basis: Basis = "drge"
+    _: KW_ONLY
+    pools: Mapping[str, Any] | None = field(default=None, hash=False)
+    base_fee: Amount = 0
+    floor: Amount = 0
+    cap: Amount | None = None
+    absent: Absent = "reserve"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "currency", str(self.currency).strip().upper())
-        if self.basis not in get_args(Basis):
-            raise InputError(f"basis must be one of {get_args(Basis)}, got {self.basis!r}.")
-        digits = self.digits
-        # A whole float prints as "500000.0", whose decimal place a currency without minor units would refuse.
-        text = re.sub(r"\.0$", "", f"{self.budget:f}" if isinstance(self.budget, Decimal) else str(self.budget).strip())
-        match = re.fullmatch(r"([0-9]{1,18})(?:\.([0-9]+))?", text)
-        if not match or len(match[2] or "") > digits or not Decimal(text):
+        def put(name: str, value: Any) -> None:
+            object.__setattr__(self, name, value)
+
+        put("currency", str(self.currency).strip().upper())
+        put("basis", _one_of(self.basis, get_args(Basis), "basis"))
+        put("absent", _one_of(self.absent, get_args(Absent), "absent"))
+        put("budget", self.amount(to_units(self.budget, self.currency, "budget")))
+        if not self.budget:
+            raise InputError("budget must be more than 0.")
+        for name in ("base_fee", "floor", "cap"):
+            if (value := getattr(self, name)) is not None or name != "cap":
+                part = str(value).strip().endswith("%") and int(_part(value, name) * self.minor_units)
+                put(name, self.amount(to_units(value, self.currency, name) if part is False else part))
+        if self.pools is not None:
+            if self.basis != "drge":
+                raise InputError("Give either basis or pools, not both.")
+            put("pools", _pools(self.pools))
+        if self.most < max(self.least, 1):
+            raise InputError(f"cap must be above 0, and no lower than floor and base_fee. Got {self.cap}.")
+        if 2 * self.least > self.minor_units:
+            self.check_parties(2)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "RewardPolicy":
+        """Read a TOML file whose keys are the arguments."""
+        try:
+            return cls.from_terms(read_toml(path))
+        except InputError as error:
+            raise InputError(f"Cannot use {str(path)!r} as a policy: {error}") from None
+
+    @classmethod
+    def from_terms(cls, terms: Mapping[str, Any]) -> "RewardPolicy":
+        known = [*HEADER, *(item.name for item in fields(cls))]
+        given = {_one_of(key, known, "A key"): value for key, value in terms.items()}
+        if len(given) < len(terms):
+            raise InputError(f"A key is given twice, in two spellings: {list(terms)}.")
+        for key, expected in HEADER.items():
+            if (found := given.pop(key, expected)) != expected:
+                raise InputError(f"{key} must be {expected!r} for this release, got {found!r:.40}.")
+        if missing := [key for key in ("budget", "currency") if key not in given]:
+            raise InputError(f"It has no {missing[0]}. Keys go at the top of the file, before [pools].")
+        for key in ("base_fee", "floor", "cap"):
+            if isinstance(value := given.get(key), Decimal) and 0 < float(value) < 1:
+                raise InputError(f'{key} = {value} may be a part or an amount. Write "{value:%}" or "{value}".')
+        return cls(**given)
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """Every term in one spelling, as text."""
+        names = ("budget", "currency", "base_fee", "floor", "cap", "absent")
+        pools = {basis: percent(part) for basis, part in self.weights.items()}
+        return (
+            HEADER
+            | {name: str(value) for name in names if (value := getattr(self, name)) is not None}
+            | {"pools": pools}
+        )
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the terms, which the file's layout and spelling do not change. The parties sign it."""
+        return hashlib.sha256(json.dumps(self.terms, sort_keys=True).encode()).hexdigest()
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.terms)
+
+    def check_parties(self, count: int) -> None:
+        """Refuse terms that `count` parties cannot meet."""
+        if count * self.least > self.minor_units:
             raise InputError(
-                f"budget must be a positive number with no thousands separators and at most {digits} decimal "
-                f"places for {self.currency}, such as '500000', got {text!r:.40}."
+                f"The floor or base_fee of {self.amount(self.least)} for each of {count} parties is more than the "
+                f"budget of {self.budget}."
             )
-        object.__setattr__(self, "budget", self.amount(int(match[1] + (match[2] or "").ljust(digits, "0"))))
+        if count * self.most < self.minor_units:
+            raise InputError(f"With a cap of {self.cap}, {count} parties cannot be paid the budget of {self.budget}.")
+
+    @property
+    def weights(self) -> dict[str, Fraction]:
+        """The part that goes by each basis."""
+        return dict(self.pools or {self.basis: Fraction(1)})
+
+    @property
+    def label(self) -> str:
+        """The basis, or those of the pools joined by "+"."""
+        return "+".join(self.weights)
 
     @property
     def digits(self) -> int:
-        """The currency's decimal places."""
-        try:
-            exponent: int | None = Currency(self.currency).exponent
-        except ValueError:
-            exponent = None
-        if exponent is None:
-            raise InputError(f"currency must be an ISO 4217 code such as 'EUR', got {self.currency!r:.40}.")
-        return exponent
+        return decimal_places(self.currency)
 
     @property
     def minor_units(self) -> int:
         """The budget in cents, or whatever the currency's smallest unit is."""
-        return int(str(self.budget).replace(".", ""))
+        return self.units(self.budget)
+
+    @property
+    def least(self) -> int:
+        """The fewest minor units that a party which is paid can get."""
+        return max(self.units(self.floor), self.units(self.base_fee))
+
+    @property
+    def most(self) -> int:
+        return self.minor_units if self.cap is None else self.units(self.cap)
+
+    def units(self, amount: Amount) -> int:
+        return to_units(amount, self.currency)
 
     def amount(self, minor_units: int) -> Decimal:
-        # Built from text, so that the caller's decimal context cannot round it.
-        return Decimal(f"{minor_units}e-{self.digits}")
+        return from_units(minor_units, self.currency)
+
+
+def percent(part: Fraction) -> str:
+    whole, millionths = divmod(int(part * 10**8), 10**6)
+    return f"{whole}.{millionths:06}".rstrip("0").rstrip(".") + "%"
+
+
+def _one_of(word: Any, choices: Collection[str], what: str) -> str:
+    """The choice that `word` spells, in any letter case and with hyphens, underscores or spaces."""
+    spelled = {re.sub("[-_ ]", "", choice): choice for choice in choices}
+    if (key := re.sub("[-_ ]", "", str(word).strip().lower()[:40])) in spelled:
+        return spelled[key]
+    hint = "".join(f" Did you mean {spelled[near]!r}?" for near in get_close_matches(key, spelled, n=1))
+    raise InputError(f"{what} must be one of {', '.join(choices)}, got {word!r:.40}.{hint}")
+
+
+def _part(value: Any, what: str) -> Fraction:
+    """A number such as 0.8 or "80%", exactly."""
+    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?(%?)", str(value).strip())
+    part = value if isinstance(value, Fraction) else match and Fraction(match[1]) / (100 if match[2] else 1)
+    if part is None or not 0 <= part <= 1 or 10**8 % part.denominator:
+        raise InputError(
+            f"{what} must be from 0 to 1, or from '0%' to '100%', with at most 6 decimals. Got {value!r:.40}."
+        )
+    return Fraction(part)
+
+
+def _pools(pools: Any) -> dict[str, Fraction]:
+    if not isinstance(pools, Mapping):
+        raise InputError("pools must map each basis to its part, such as {'drge': '80%', 'equal': '20%'}.")
+    parts = {_one_of(name, get_args(Basis), "A key of pools"): part for name, part in pools.items()}
+    found = {name: _part(part, f"The pool {name!r}") for name, part in sorted(parts.items())}
+    if sum(found.values()) != 1 or len(parts) < len(pools):
+        raise InputError(f"pools must name each basis once and add up to 100%, got {float(sum(found.values())):.4%}.")
+    return {name: part for name, part in found.items() if part}

@@ -24,9 +24,19 @@ Progress = Callable[[str, int, int], None]
 
 
 def rehearse(
-    consortium: Consortium, policy: RewardPolicy, *, seed: int, rounds: int, min_rows: int, progress: Progress
+    consortium: Consortium,
+    policy: RewardPolicy,
+    *,
+    seed: int,
+    rounds: int,
+    min_rows: int,
+    progress: Progress,
+    **recording: Any,
 ) -> RewardedResult:
-    """Train with FedAvg and value the parties, through the same strategy and wrapper as a deployment."""
+    """Train with FedAvg and value the parties, through the same strategy and wrapper as a deployment.
+
+    `recording` holds further arguments of the strategy.
+    """
     parties = consortium.parties
     model = partial(network, next(iter(parties.values()))[0].shape[1], consortium.classes or 1)
     pooled = np.concatenate([y for _, y in parties.values()])
@@ -45,6 +55,6 @@ def rehearse(
 
     app = contribute(training_app(model, training_rows), model=model, data=valued_rows, rehearsal=True)
     grid = InProcessGrid(app, {name: {MIN_ROWS: min_rows} for name in parties})
-    strategy = DRDVStrategy(FedAvg(fraction_evaluate=0), rewards=policy, rehearsal=True, seed=seed)
+    strategy = DRDVStrategy(FedAvg(fraction_evaluate=0), rewards=policy, rehearsal=True, seed=seed, **recording)
     with seeded(seed):
         return strategy.start(grid, ArrayRecord(model().state_dict()), num_rounds=rounds, evaluate_fn=round_done)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from drdv_fl.contributions.gains import EPSILON
-from drdv_fl.contributions.games import draw_coalitions, shapley
+from drdv_fl.contributions.games import draw_coalitions, semivalues
 from drdv_fl.contributions.robust import worst_case
 from drdv_fl.errors import InputError
 from drdv_fl.stress.learner import Learner
@@ -48,7 +48,8 @@ class Retraining:
         """Each party's Shapley value in lowering `error`."""
         held = [len(y) for _, y in self._draw.held_out.values() if len(y)]
         worth = -error(self._losses.double().split(held, dim=1))
-        return dict(zip(self._draw.parties, shapley(lambda _: worth, self._strata).values.tolist(), strict=True))
+        values = semivalues(lambda _: worth[:, None], self._strata).shapley[:, 0]
+        return dict(zip(self._draw.parties, values.tolist(), strict=True))
 
 
 def rank_correlation(first: Mapping[str, float], second: Mapping[str, float]) -> float:

@@ -26,10 +26,12 @@ MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + TALLY_BYTES + 4 * (MAX_FEATURES
 
 @dataclass(frozen=True)
 class Occasion:
-    """What a reply is signed for, so that it cannot be replayed in another consortium or period."""
+    """What a reply is signed for, so that it cannot be replayed in another consortium or period, or on other terms."""
 
     consortium: str
     period: str
+    policy: str  # the hash of the reward policy
+    server_round: int = 0  # after which the weights were taken; 0 for the parties' own
 
 
 class _Layout(Record):
@@ -78,7 +80,7 @@ def open_reply(
     if signer is None or not signer.signed(reply[:SIGNATURE_BYTES], memoryview(reply)[SIGNATURE_BYTES:]):
         raise PartyError(Flag.UNVERIFIED, "The reply's signature is not a member's.")
     if header.occasion != occasion:
-        raise PartyError(Flag.UNVERIFIED, "The reply was signed for another roster or period.")
+        raise PartyError(Flag.UNVERIFIED, "The reply was signed for another roster, period, policy or round.")
     if isinstance(header.content, Flag):
         return header.party, header.content if header.content in DECLINES else Flag.MALFORMED
     return header.party, _summary(header.content, memoryview(reply)[end + 1 :])

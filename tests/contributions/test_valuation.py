@@ -53,6 +53,12 @@ def test_every_score_equals_refitting_on_raw_features(seed, sizes, task, axes):
     worth = partial(brute_force.worth, brute_force.leading_axes(raw, axes), ridge=ridge)
     assert v.drge_gain == pytest.approx({name: brute_force.shapley(worth, raw, name) for name in raw}, abs=1e-6)
 
+    def on_b(group):
+        condensed = brute_force.leading_axes(raw, axes)
+        return -min(brute_force.held_out_loss(condensed, members, "b", ridge) for members in (group, ()))
+
+    assert v.helps["a"]["b"] == pytest.approx(brute_force.shapley(on_b, raw, "a"), abs=1e-6)
+
 
 @pytest.mark.parametrize("sizes", [(20, 22), (60, 90)])
 def test_the_ridge_maximises_the_marginal_likelihood(sizes):

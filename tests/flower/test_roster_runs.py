@@ -1,11 +1,12 @@
 import pytest
+from flwr.serverapp.strategy import FedAvg
 
-from drdv_fl import ConsortiumError, create_key, create_roster
+from drdv_fl import ConsortiumError, DRDVStrategy, InputError, Ledger, RewardPolicy, create_key, create_roster, verify
 from drdv_fl.flower.messages import read_reply
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from tests import cases
-from tests.flower.federation import Wire, run, strategy, wrapped
+from tests.flower.federation import POLICY, Wire, run, strategy, wrapped
 
 
 @pytest.fixture
@@ -24,7 +25,11 @@ def test_members_are_paid_and_the_secret_never_travels(consortium, nodes, tmp_pa
     run(strategy(roster=consortium / "roster.toml", period="2027", out=tmp_path / "out"), grid)
     rows = cases.read_payouts(tmp_path / "out").values()
     assert {(row["status"], row["mode"], row["period"]) for row in rows} == {("ok", "roster", "2027")}
-    assert dict(grid.sent[0].content["drdv"]) == {"period": "2027", "roster": roster.fingerprint}
+    assert dict(grid.sent[0].content["drdv"]) == {
+        "period": "2027",
+        "policy": POLICY.fingerprint,
+        "roster": roster.fingerprint,
+    }
     secret = roster.secret(PrivateKey.load(consortium / "a.key")).value
     assert not any(form in read_reply(reply) for reply in grid.received[:3] for form in (secret, secret.hex().encode()))
 
@@ -66,3 +71,55 @@ def test_the_server_cannot_talk_a_node_with_a_key_into_a_rehearsal(nodes):
     with pytest.raises(ConsortiumError, match="wrong-mode"):
         run(strategy(), grid)
     assert all(reply.has_error() for reply in grid.received)
+
+
+def test_an_equal_part_is_held_for_an_absent_member_and_none_for_a_stranger(consortium, nodes, tmp_path):
+    nodes["d"] = nodes.pop("b") | {"drdv-key": "absent"}
+    chosen = strategy(roster=consortium / "roster.toml", period="2027", out=tmp_path / "out")
+    allocation = run(chosen, Wire(wrapped(), nodes)).allocation
+    assert allocation.valuation.status["d"] == "bad-key" and allocation.valuation.absent == ("b",)
+    assert str(allocation.reserve) == str(allocation.held["b"]) == "166666.66"
+    assert verify(tmp_path / "out", audit=tmp_path / "out-ledger").checked
+
+
+def test_a_site_with_its_own_copy_of_the_policy_signs_no_other(consortium, nodes):
+    for name, budget in (("a", 500000), ("b", 400000)):
+        (consortium / f"{name}.toml").write_text(f'budget = {budget}\ncurrency = "eur"')
+        nodes[name]["drdv-policy"] = str(consortium / f"{name}.toml")
+    assert status(consortium, nodes) == {"a": "ok", "b": "wrong-policy", "c": "ok"}
+
+
+def test_a_policy_that_the_roster_cannot_meet_is_refused_at_once(consortium):
+    with pytest.raises(InputError, match="each of 3 parties"):
+        DRDVStrategy(
+            FedAvg(), rewards=RewardPolicy(100, "EUR", floor=40), roster=consortium / "roster.toml", period="1"
+        )
+
+
+def test_a_rerun_into_a_new_ledger_repeats_the_idempotency_keys(consortium, nodes, tmp_path):
+    keys = []
+    for name, period in (("first", "Q1"), ("second", "q1"), ("third", "Q2")):
+        ledger = Ledger(tmp_path / name)
+        result = run(strategy(roster=consortium / "roster.toml", period=period, ledger=ledger), Wire(wrapped(), nodes))
+        ledger.approve(result.entry, by="the treasurer")
+        keys.append({payment.idempotency_key for payment in ledger.payments()})
+    assert len(keys[0]) == 3 and keys[0] == keys[1] and not keys[0] & keys[2]
+
+
+def test_a_member_that_changes_its_name_is_not_paid_again(consortium, nodes, tmp_path):
+    ledger, settings = Ledger(tmp_path / "ledger"), {"period": "2027", "ledger": tmp_path / "ledger"}
+    ledger.approve(run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes)).entry, by="x")
+    for path in consortium.glob("b.key*"):
+        path.write_text(path.read_text().replace('"b"', '"bern"'))
+    (consortium / "roster.toml").unlink()
+    create_roster(consortium / "roster.toml", key=consortium / "a.key", members=consortium.glob("*.pub"))
+    rerun = run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes))
+    with pytest.raises(InputError, match="'bern' was paid as 'b'"):
+        ledger.approve(rerun.entry, by="x", reason="new name")
+
+
+def test_only_a_sites_own_config_opts_it_in_to_trained_weights(consortium, nodes):
+    nodes["a"]["drdv-trained-weights"], nodes["c"]["drdv-trained-weights"] = True, "true"
+    chosen = strategy(roster=consortium / "roster.toml", period="2027", every=2)
+    checkpoints = run(chosen, Wire(wrapped(trained_weights=True), nodes)).allocation.checkpoints
+    assert list(checkpoints) == [2] and list(checkpoints[2].shares) == ["a", "c"]

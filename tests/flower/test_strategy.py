@@ -12,6 +12,7 @@ from flwr.serverapp.strategy import FedAvg, Result
 from drdv_fl import ConsortiumError, DRDVStrategy, InProcessGrid, InputError, allocate, value_parties
 from drdv_fl.flower.messages import QUERY, Request, read_reply
 from drdv_fl.identity.keys import PrivateKey
+from drdv_fl.limits import TALLY_CELLS
 from drdv_fl.summary.envelope import sign_reply
 from tests import brute_force, cases
 from tests.flower.federation import NODES, PARTIES, POLICY, Wire, loaders, name_of, plain_app, run, strategy, wrapped
@@ -19,8 +20,8 @@ from tests.flower.federation import NODES, PARTIES, POLICY, Wire, loaders, name_
 PRIVATE = "patient 4711"
 
 
-def expected_amounts(names, seed=0):
-    parties = {name: PARTIES[name] for name in names}
+def expected_amounts(names, seed=0, absent=False):
+    parties = {name: PARTIES[name] for name in names} | ({"b": None} if absent else {})
     return allocate(value_parties(cases.net, parties, features=cases.FEATURES, seed=seed), POLICY).amounts
 
 
@@ -57,7 +58,8 @@ def test_the_allocation_is_that_of_value_parties_from_one_round_trip(tmp_path):
     assert {name: row["amount"] for name, row in cases.read_payouts(tmp_path).items()} == {
         name: str(amount) for name, amount in allocation.amounts.items()
     }
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["payouts.csv", "report.html"]
+    assert max(path.stat().st_size for path in tmp_path.rglob("*")) < 4 * TALLY_CELLS  # smaller than any summary
+    assert not any(b"private_key" in path.read_bytes() for path in tmp_path.rglob("*.*"))
 
 
 def test_a_reply_holds_no_row_and_no_feature_of_a_row():
@@ -95,14 +97,18 @@ def leak():
 def test_a_failing_party_is_listed_and_the_others_are_valued(tmp_path, action, status):
     result = run(strategy(out=tmp_path), InProcessGrid(wrapped(data=failing(action)), NODES), timeout=2)
     assert result.allocation.valuation.status == dict.fromkeys("acd", "ok") | {"b": status}
-    assert result.allocation.amounts == expected_amounts("acd") | {"b": 0}
+    assert result.allocation.amounts == expected_amounts("acd", absent=status != "no-rows") | {"b": 0}
+    assert result.allocation.reserve == (0 if status == "no-rows" else 125000)
     assert len(result.arrays) == 4 and cases.read_payouts(tmp_path)["b"]["reason"]
 
 
 def resigned(change):
     def alter(reply):
         summary = cases.summary(PARTIES["b"], period="rehearsal")
-        key, occasion = PrivateKey.for_rehearsal("b", cases.SECRET), Request("rehearsal", seed=0).occasion
+        key, occasion = (
+            PrivateKey.for_rehearsal("b", cases.SECRET),
+            Request("rehearsal", POLICY.fingerprint, seed=0).occasion,
+        )
         reply.content["drdv"]["envelope"].data = sign_reply(
             replace(summary, packed=change(summary.packed)), key, occasion
         )
@@ -134,7 +140,7 @@ def instead(content, node=None):
 def test_a_bad_reply_is_listed_and_the_others_are_valued(alter, status):
     result = run(strategy(), Wire(wrapped(), alter=lambda name, reply: alter(reply) if name == "b" else reply))
     assert result.allocation.valuation.status["b"] == status
-    assert result.allocation.amounts == expected_amounts("acd") | {"b": 0}
+    assert result.allocation.amounts == expected_amounts("acd", absent=True)
 
 
 def test_exception_text_stays_in_the_partys_own_log(caplog):
@@ -183,7 +189,8 @@ def test_a_failure_after_training_still_returns_the_model_and_the_allocation(tmp
 
     result = run(strategy(out=tmp_path), Latecomer(wrapped(), alter=alter))
     assert len(result.arrays) == 4 and result.allocation.valuation.status["d"] == "late"
-    assert result.allocation.amounts == expected_amounts("abc") | {"d": 0}
+    expected = {name: float(amount) * 0.75 for name, amount in expected_amounts("abc").items()} | {"d": 0}
+    assert {name: float(x) for name, x in result.allocation.amounts.items()} == pytest.approx(expected, abs=0.02)
 
 
 def test_an_occupied_folder_is_refused_before_any_message(tmp_path):

@@ -1,13 +1,15 @@
+import json
+import re
 from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 from rich.console import Console
 
-from drdv_fl import InputError, RewardPolicy, allocate, value_parties, write_report
+from drdv_fl import InputError, Ledger, RewardPolicy, allocate, publish, value_parties, verify, write_report
 from drdv_fl.report.content import evidence_statement
-from drdv_fl.report.terminal import terminal_report
-from tests import cases
+from drdv_fl.report.terminal import history, terminal_report
+from tests import cases, figures
 
 NAMES = ["<script>", "=1+1", "[bold]Zürich", 'a,"b"']
 PARTIES = dict(zip(NAMES, cases.parties((60, 90, 120, 3)).values(), strict=True))
@@ -71,6 +73,22 @@ def test_a_rehearsal_is_stamped_on_every_output(tmp_path, rehearsal):
     payouts, page, terminal = outputs(allocation, tmp_path)
     assert {row["mode"] for row in payouts.values()} == {"rehearsal" if rehearsal else "roster"}
     assert ("REHEARSAL" in page) == ("REHEARSAL" in terminal) == rehearsal
+
+
+def test_names_stay_text_in_file_names_payments_and_the_terminal(tmp_path):
+    names = [*NAMES, "../x", "x", "X", "CON", "北京"]
+    ledger = Ledger(tmp_path / "ledger")
+    entry = ledger.approve(figures.draft(ledger, "=2027", dict.fromkeys(names, 1)), by="[red]finance")
+    folder = publish(ledger, entry, tmp_path / "out")
+    stems = [path.stem for path in (folder / "statements").glob("*.html")]
+    assert len(stems) == len(names) and all(re.fullmatch("[a-z0-9-]+", stem) for stem in stems)
+    assert "'=1+1,111.11,EUR,'=2027" in (folder / "payments.csv").read_text(encoding="utf-8") and verify(folder).checked
+    written = json.loads((folder / "allocation.json").read_text())
+    assert {party["party"]: Decimal(party["amount"]) for party in written["parties"]} == ledger.allocation().amounts
+    console = Console(width=200)
+    with console.capture() as terminal:
+        console.print(history(ledger.book()))
+    assert all(text in terminal.get() for text in [*names, "[red]finance"])
 
 
 def test_earlier_outputs_are_never_replaced(tmp_path):

@@ -1,38 +1,111 @@
 import decimal
-from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import brentq
 
-from drdv_fl import InputError, RewardPolicy, allocate, value_parties
-from tests import cases
+from drdv_fl import RewardPolicy, allocate, value_parties
+from tests import cases, figures
 
 VALUATION = value_parties(cases.net, cases.parties() | {"x": cases.rows(3)}, features=cases.FEATURES)
-SHARES = st.dictionaries(st.text(max_size=3), st.sampled_from([0, 0.25]) | st.floats(0, 1), min_size=1, max_size=9)
+PARTY = st.tuples(
+    st.sampled_from([0, 0.25]) | st.floats(0, 1), st.sampled_from(["", "", "absent", "overlap", "doubtful"])
+)
+PARTIES = st.dictionaries(st.text("abcdé", min_size=1, max_size=2), PARTY, min_size=2, max_size=9)
+CURRENCIES = st.sampled_from([("EUR", 2), ("JPY", 0), ("KWD", 3)])
+PARTS = st.sampled_from([0, 1]) | st.floats(0, 1)
 
 
-@settings(max_examples=200)
+def valuation_of(parties):
+    kinds = {kind: [name for name, (_, found) in parties.items() if found == kind] for kind in figures.KINDS}
+    return figures.valuation({name: share for name, (share, _) in parties.items()}, **kinds)
+
+
+@settings(max_examples=400)
 @given(
-    shares=SHARES.filter(lambda shares: any(shares.values())),
-    units=st.integers(1, 10**17),
-    currency=st.sampled_from([("EUR", 2), ("JPY", 0), ("KWD", 3)]),
+    parties=PARTIES.filter(lambda parties: any(share > 1e-9 and kind != "absent" for share, kind in parties.values())),
+    units=st.integers(1, 99) | st.integers(1, 10**17),
+    currency=CURRENCIES,
+    terms=st.tuples(PARTS, PARTS, PARTS),
+    absent=st.sampled_from(["reserve", "share"]),
+    pools=st.sampled_from([None, {"drge": "70%", "equal": 0.2, "banzhaf": "10%"}, {"leave-one-out": 1}]),
     shuffler=st.randoms(use_true_random=False),
 )
-def test_whole_minor_units_add_up_to_the_budget_in_any_order(shares, units, currency, shuffler):
-    code, digits = currency
-    policy = RewardPolicy(Decimal(units).scaleb(-digits), code)
-    amounts = allocate(replace(VALUATION, shares=shares), policy).amounts
-    assert sum(amounts.values()) == policy.budget == Decimal(units).scaleb(-digits)
-    for name, amount in amounts.items():
-        assert amount.as_tuple().exponent == -digits
-        assert (
-            abs(int(amount.scaleb(digits)) - units * Fraction(shares[name]) / sum(map(Fraction, shares.values()))) < 1
-        )
-    reordered = dict(shuffler.sample(list(shares.items()), len(shares)))
-    assert allocate(replace(VALUATION, shares=reordered), policy).amounts == amounts
+def test_amounts_and_reserve_are_the_budget_within_floor_and_cap(
+    parties, units, currency, terms, absent, pools, shuffler
+):
+    (code, digits), fair = currency, units // len(parties)
+    fee, floor = (int(Fraction(part) * fair) for part in terms[:2])
+    cap = max(1, fee, floor) + int(Fraction(terms[2]) ** 3 * units)
+    budget, *limits = (Decimal(count).scaleb(-digits) for count in (units, fee, floor, cap))
+    policy = RewardPolicy(budget, code, base_fee=limits[0], floor=limits[1], cap=limits[2], absent=absent, pools=pools)
+    valuation = valuation_of(parties)
+    a = allocate(valuation, policy)
+
+    assert sum(a.amounts.values()) + a.reserve == budget and 0 <= sum(a.held.values()) <= a.reserve
+    for name, amount in a.amounts.items():
+        due, kind = amount + a.held[name], parties[name][1]
+        assert amount >= 0 and a.held[name] >= 0 and amount.as_tuple().exponent == -digits and due <= policy.cap
+        assert due >= max(policy.floor, policy.base_fee) or not valuation.shares[name]
+        assert not a.held[name] or kind in ("overlap", "doubtful") or (kind, absent) == ("absent", "reserve")
+        assert not a.intervals or 0 <= a.intervals[name][0] <= amount <= a.intervals[name][1] <= policy.cap
+    if a.reserve > sum(a.held.values()):  # money is left only when the cap stops everyone who has a share
+        assert all(a.amounts[name] + a.held[name] == policy.cap for name, share in a.shares.items() if share)
+    again = allocate(valuation_of(dict(shuffler.sample(list(parties.items()), len(parties)))), policy)
+    assert (again.amounts, again.held) == (a.amounts, a.held)
+
+
+@given(shares=st.lists(st.floats(0.001, 1), min_size=3, max_size=8), fee=st.integers(0, 50), floor=st.integers(0, 110))
+def test_amounts_equal_a_search_for_the_rate(shares, fee, floor):
+    policy = RewardPolicy(1000, "EUR", base_fee=fee, floor=floor, cap=340)
+    amounts = allocate(figures.valuation(dict(zip("abcdefgh", shares, strict=False))), policy).amounts
+
+    def dues(rate):
+        return (fee + rate * np.array(shares)).clip(floor, 340)
+
+    expected = dues(brentq(lambda rate: dues(rate).sum() - 1000, 0, 1e7))
+    assert list(map(float, amounts.values())) == pytest.approx(expected, abs=0.01)
+
+
+def test_an_absent_partys_equal_part_is_held_or_shared():
+    valuation = figures.valuation({"a": 3, "b": 1, "c": 0, "d": 0}, absent=["c"])
+    kept, shared = (allocate(valuation, RewardPolicy(1200, "JPY", absent=rule)) for rule in ("reserve", "share"))
+    assert (kept.amounts, kept.held["c"], kept.reserve) == ({"a": 600, "b": 200, "c": 0, "d": 0}, 400, 400)
+    assert (shared.amounts, shared.reserve) == ({"a": 900, "b": 300, "c": 0, "d": 0}, 0)
+
+
+def test_doubtful_labels_collect_no_floor_without_a_decision():
+    valuation = figures.valuation({"a": 495, "b": 495, "c": 10}, doubtful=["c"])
+    allocation = allocate(valuation, RewardPolicy(1000, "JPY", floor=100))
+    assert allocation.amounts == {"a": 450, "b": 450, "c": 10} and allocation.held["c"] == 90
+
+
+@pytest.mark.parametrize(
+    ("basis", "figure"),
+    [("shapley", "drge_gain"), ("banzhaf", "banzhaf"), ("leave-one-out", "leave_one_out"), ("rows", "rows")],
+)
+def test_a_pool_pays_in_proportion_to_its_positive_scores(basis, figure):
+    scores = np.array([getattr(VALUATION, figure)[name] for name in "abc"]).clip(min=0)
+    amounts = allocate(VALUATION, RewardPolicy(900, "EUR", pools={basis: 0.8, "equal": "20%"})).amounts
+    assert [float(amounts[name]) for name in "abcx"] == pytest.approx(
+        [*(60 + 720 * scores / scores.sum()), 0], abs=0.01
+    )
+
+
+def test_a_checkpoint_redivides_only_what_its_parties_had():
+    first, later = figures.valuation({"a": 2, "b": 2, "c": 4}), figures.valuation({"a": 3, "b": 1})
+    assert allocate(first, RewardPolicy(800, "JPY"), checkpoints={5: later}).amounts == {"a": 250, "b": 150, "c": 400}
+
+
+def test_a_notebook_shows_names_as_text():
+    allocation = allocate(figures.valuation({"<script>": 3, "b": 1}), RewardPolicy(4000, "EUR"))
+    for page in (allocation._repr_html_(), allocation.valuation._repr_html_()):
+        assert "<table" in page and "&lt;script&gt;" in page and "<script" not in page
+    assert "3,000.00" in allocation._repr_html_()
 
 
 @pytest.mark.parametrize("basis", ["drge", "deviation"])
@@ -57,20 +130,3 @@ def test_the_callers_decimal_context_rounds_nothing():
     with decimal.localcontext(prec=3):
         amounts = allocate(VALUATION, RewardPolicy("1234567.89", "EUR")).amounts
     assert sum(amounts.values()) == Decimal("1234567.89")
-
-
-@pytest.mark.parametrize("budget", [500000, 500000.0, " 500000 ", Decimal("5E+5")])
-def test_a_budget_may_be_any_plain_number(budget):
-    assert RewardPolicy(budget, "jpy") == RewardPolicy("500000", "JPY")
-
-
-@pytest.mark.parametrize("budget", ["500,000", "500.000", "0", "-5", "nan", "1e99", "", "9" * 19, True, 0.1 + 0.2])
-def test_a_doubtful_budget_is_refused(budget):
-    with pytest.raises(InputError, match="budget"):
-        RewardPolicy(budget, "EUR")
-
-
-@pytest.mark.parametrize("settings", [{"currency": "EURO"}, {"currency": "XAU"}, {"basis": "rows"}])
-def test_an_unknown_currency_or_basis_is_refused(settings):
-    with pytest.raises(InputError, match=next(iter(settings))):
-        RewardPolicy(**{"budget": 1, "currency": "EUR", **settings})

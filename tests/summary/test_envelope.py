@@ -12,7 +12,7 @@ from drdv_fl.summary.envelope import Occasion, open_reply, sign_reply
 from tests import cases
 
 KEY = PrivateKey.for_rehearsal("Zürich", cases.SECRET)
-NOW = Occasion("roster", "2027")
+NOW = Occasion("roster", "2027", "policy")
 SUMMARY = cases.summary(cases.rows(60))
 REPLY = sign_reply(SUMMARY, KEY, NOW)
 
@@ -40,8 +40,10 @@ def test_any_change_is_refused(position, change, cut):
     [
         (PrivateKey.for_rehearsal("Zürich", Secret(b"another")), NOW),
         (PrivateKey.for_rehearsal("stranger", cases.SECRET), NOW),
-        (KEY, Occasion("roster", "2026")),
-        (KEY, Occasion("another", "2027")),
+        (KEY, replace(NOW, period="2026")),
+        (KEY, replace(NOW, policy="another")),
+        (KEY, replace(NOW, server_round=2)),
+        (KEY, replace(NOW, consortium="another")),
     ],
 )
 def test_another_key_period_or_roster_is_unverified(key, occasion):

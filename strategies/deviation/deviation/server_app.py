@@ -15,12 +15,13 @@ def main(grid: Grid, context: Context) -> None:
     config = context.run_config
     strategy = drdv_fl.DRDVStrategy(
         FedAvg(),
-        rewards=drdv_fl.RewardPolicy(budget=str(config["budget"]), currency=str(config["currency"])),
+        rewards=str(config["policy"]) or drdv_fl.RewardPolicy(str(config["budget"]), str(config["currency"])),
         roster=str(config["roster"]) or None,
         rehearsal=not config["roster"],
         seed=int(config["seed"]),
         period=str(config["period"]),
         out=str(config["out"]) or f"payouts-{context.run_id}",
+        ledger=str(config["ledger"]) or None,
         notes=["The hospitals are simulated: scikit-learn's breast cancer set was dealt to them at random."],
     )
     strategy.start(grid, ArrayRecord(Net().state_dict()), num_rounds=int(config["num-server-rounds"]))

@@ -1,0 +1,1 @@
+"""Checking a ledger and its outputs, offline."""

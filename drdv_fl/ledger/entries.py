@@ -1,0 +1,109 @@
+"""What a ledger entry holds. Version 1 must stay readable, so a new field needs a default."""
+
+import json
+import math
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, TypeAdapter
+
+from drdv_fl.contributions.valuation import Valuation
+from drdv_fl.identity.documents import Hex32, Name, Record
+from drdv_fl.identity.roster import Roster
+from drdv_fl.ledger.signed import Signed
+
+MAX_REASON_LENGTH = 500
+
+
+def _one_line(reason: str) -> str:
+    if not (line := " ".join(reason.split())).isprintable() or len(line) > MAX_REASON_LENGTH:
+        raise ValueError(f"a reason may have at most {MAX_REASON_LENGTH} printable characters")
+    return line
+
+
+Reason = Annotated[str, AfterValidator(_one_line)]
+Amounts = dict[Name, Decimal]
+_VALUATION = TypeAdapter(Valuation)
+
+
+class Sources(Record):
+    """What it takes to compute a run's scores again."""
+
+    consortium: str  # as the parties signed it: the roster's fingerprint, or the rehearsal's seed
+    period: str
+    roster: Roster | None
+    seed: int
+    coalitions: int
+    summaries: dict[int, dict[Name, Hex32]]  # the hash of each party's signed reply, by round
+
+    def fit(self, period: str, rehearsal: bool) -> bool:
+        if self.roster is None:
+            return rehearsal and period in ("", self.period)
+        return not rehearsal and (self.consortium, self.period) == (self.roster.fingerprint, period)
+
+
+class Allocated(Record):
+    """A draft from a valuation."""
+
+    type: Literal["allocation"] = "allocation"
+    period: Name | Literal[""]
+    policy: dict[str, Any]
+    policy_hash: Hex32
+    rule: int
+    software: dict[str, str]
+    sources: Sources | None
+    notes: tuple[str, ...]
+    amounts: Amounts
+    held: Amounts
+    reserve: Decimal
+    scores: dict[int, dict[str, Any]]  # by round
+
+
+class Corrected(Record):
+    """A draft that sets some amounts of an earlier one by hand."""
+
+    type: Literal["correction"] = "correction"
+    corrects: int
+    reason: Reason
+    amounts: Amounts
+
+
+class Approved(Record):
+    type: Literal["approval"] = "approval"
+    approves: int
+    by: Name
+    reason: Reason
+    payments: Amounts
+
+
+class Sent(Record):
+    """Payments that a payment system accepted, by their idempotency keys."""
+
+    type: Literal["sent"] = "sent"
+    keys: tuple[str, ...]
+
+
+Event = Allocated | Corrected | Approved | Sent
+
+
+class Entry(Signed):
+    kind: Literal["drdv-fl ledger entry"] = "drdv-fl ledger entry"
+    number: int
+    previous: str  # the hash of the entry before it
+    time: str
+    event: Annotated[Event, Field(discriminator="type")]
+
+
+def scores_of(valuation: Valuation) -> dict[str, Any]:
+    """The valuation as plain JSON values, with null for NaN."""
+    scores: dict[str, Any] = json.loads(json.dumps(vars(valuation)), parse_constant=lambda _: None)
+    return scores
+
+
+def valuation_of(scores: dict[str, Any]) -> Valuation:
+    def restored(figures: Any) -> Any:
+        if not isinstance(figures, dict):
+            return figures
+        return {name: math.nan if figure is None else figure for name, figure in figures.items()}
+
+    return _VALUATION.validate_python({field: restored(figures) for field, figures in scores.items()})

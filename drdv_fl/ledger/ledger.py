@@ -1,0 +1,215 @@
+"""The ledger's folder, and the ways to add to it."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from drdv_fl.contributions.valuation import RULE
+from drdv_fl.errors import InputError
+from drdv_fl.files import PathLike, writable_folder, write_new
+from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.ledger.book import Balance, Book, Payment, period_key
+from drdv_fl.ledger.chain import entry_name, read_chain
+from drdv_fl.ledger.entries import Allocated, Corrected, Entry, Event, Sent, Sources, scores_of
+from drdv_fl.ledger.signed import sha256
+from drdv_fl.rewards.allocation import Allocation, allocate
+from drdv_fl.rewards.money import Amount, to_units
+from drdv_fl.rewards.policy import RewardPolicy
+
+ENTRIES, SUMMARIES, KEY = "entries", "summaries", "ledger.key"
+COPY = "ledger"  # the folder of entries in an output folder
+SOFTWARE = ("drdv-fl", "torch", "numpy", "flwr")
+
+
+class Ledger:
+    """An append-only, signed record of allocations, approvals and payments. It moves no money.
+
+    Entries are numbered from 1. Any number of processes may write at once.
+
+    Parameters
+    ----------
+    folder : path
+        It is made on the first write. It also holds the signed summaries, so keep it from the members.
+    key : path or None
+        The private key that signs the entries, from `create_key`. By default one is made and kept in the folder.
+    """
+
+    def __init__(self, folder: PathLike, key: PathLike | None = None) -> None:
+        self.folder, self._key = Path(folder).expanduser().absolute(), key
+        if (self.folder / COPY / entry_name(1)).exists() or (self.folder / entry_name(1)).exists():
+            raise InputError(
+                f"{str(folder)!r} holds only a copy of a ledger. Name the ledger's own folder, which by default is "
+                "beside the output folder and ends in '-ledger'."
+            )
+
+    def book(self) -> Book:
+        """Read and check every entry."""
+        return read_chain(self.folder / ENTRIES)
+
+    def prepare(self, currency: str, rehearsal: bool) -> None:
+        """Make sure, before any work is done, that such an allocation could be recorded."""
+        book = self.book()
+        book.check_terms(currency, rehearsal)
+        self.key(book)
+        writable_folder(self.folder, 0o700)
+        writable_folder(self.folder / ENTRIES)
+
+    def keep(self, reply: bytes) -> str:
+        """Store a party's signed reply for an auditor, and return its hash."""
+        (folder := self.folder / SUMMARIES).mkdir(0o700, exist_ok=True)
+        with suppress(FileExistsError):
+            write_new(summary_path(folder, digest := sha256(reply)), reply, 0o600)
+        return digest
+
+    def record(self, allocation: Allocation, *, notes: Sequence[str] = (), sources: Sources | None = None) -> int:
+        """Add `allocation` as a draft, and return its entry's number."""
+        if allocation.what_if:
+            raise InputError("A what-if cannot be recorded: the parties did not sign its policy.")
+        later = {server_round: replace(v, helps={}) for server_round, v in allocation.checkpoints.items()}
+        event = Allocated(
+            period=allocation.period,
+            policy=allocation.policy.terms,
+            policy_hash=allocation.policy.fingerprint,
+            rule=RULE,
+            software={name: _version(name) for name in SOFTWARE},
+            sources=sources,
+            notes=tuple(map(str, notes)),
+            amounts=allocation.amounts,
+            held=allocation.held,
+            reserve=allocation.reserve,
+            scores={server_round: scores_of(v) for server_round, v in ({0: allocation.valuation} | later).items()},
+        )
+        self.prepare(allocation.policy.currency, allocation.valuation.rehearsal)
+        return self._append(lambda _: event)
+
+    def approve(self, entry: int, *, by: str, reason: str = "") -> int:
+        """Approve a draft in the name of a person, and return the approval's number.
+
+        Each party is to be paid what it has earned in all periods, less what it has had. A rerun of a period that is
+        already approved needs a `reason`.
+        """
+        return self._append(lambda book: book.approval(entry, by, reason))
+
+    def correct(
+        self, period: str, *, reason: str, amounts: Mapping[str, Amount] | None = None, release: Iterable[str] = ()
+    ) -> int:
+        """Add a draft that changes a period's latest one, and return its number.
+
+        `amounts` sets parties' amounts for the period. Those in `release` get what is held for them on top.
+        """
+        released = [release] if isinstance(release, str) else list(release)
+
+        def correction(book: Book) -> Corrected:
+            if (draft := book.latest.get(period_key(period))) is None:
+                periods = [draft.allocation.period for draft in book.latest.values()]
+                raise InputError(f"The ledger has no period {period!r}. It has {periods!r:.400}.")
+            old, policy = draft.allocation, draft.allocation.policy
+            units = {
+                name: to_units(x, policy.currency, f"The amount of {name!r}") for name, x in (amounts or {}).items()
+            }
+            for name in dict.fromkeys(released):
+                if not old.held.get(name) or name in units:
+                    raise InputError(f"Nothing is held for {name!r} in period {period!r}, or its amount is set too.")
+                units[name] = policy.units(old.amounts[name]) + policy.units(old.held[name])
+            changes = {name: policy.amount(count) for name, count in units.items()}
+            return Corrected.parse({"corrects": draft.number, "reason": reason, "amounts": changes})
+
+        return self._append(correction)
+
+    def pay(self, send: Callable[[Payment], object], *, rehearsal: bool = False) -> list[Payment]:
+        """Call `send` for each approved payment that it has not accepted yet, and return those.
+
+        `send` accepts a payment by returning. After a crash it may be given one again, with the same idempotency key.
+        A rehearsal's payments are refused without `rehearsal=True`.
+        """
+        book = self.written()
+        self.key(book)
+        due, accepted = [payment for payment in book.payments if payment.idempotency_key not in book.sent], []
+        if any(payment.rehearsal for payment in due) and not rehearsal:
+            raise InputError("This ledger holds rehearsals, which are not for payment. Pass rehearsal=True to try it.")
+        try:
+            for payment in due:
+                send(payment)
+                accepted.append(payment)
+        finally:
+            if accepted:
+                self._append(lambda _: Sent(keys=tuple(payment.idempotency_key for payment in accepted)))
+        return accepted
+
+    def payments(self) -> list[Payment]:
+        """Every approved payment, oldest first."""
+        return self.written().payments
+
+    def balances(self) -> dict[str, Balance]:
+        return self.written().balances()
+
+    def allocation(self, entry: int | None = None) -> Allocation:
+        """What an entry proposes or approves. By default, the latest draft."""
+        book = self.written()
+        return book.draft(max(book.drafts) if entry is None else entry).allocation
+
+    def what_if(self, policy: RewardPolicy, entry: int | None = None) -> Allocation:
+        """Another policy on the scores that an entry's summaries gave. Nothing is recorded and nobody is asked."""
+        old = self.allocation(entry)
+        return replace(allocate(old.valuation, policy, period=old.period, checkpoints=old.checkpoints), what_if=True)
+
+    def key(self, book: Book) -> PrivateKey:
+        """The key that signs this ledger. A new ledger without one makes its own."""
+        path = Path(self._key or self.folder / KEY).expanduser()
+        if not (self._key or book.entries or path.exists()):
+            key = PrivateKey(version=1, name="ledger", private_key=secrets.token_hex(32))
+            with suppress(FileExistsError):
+                write_new(writable_folder(self.folder, 0o700) / KEY, key.to_toml().encode(), 0o600)
+        if not (self._key or path.exists()):
+            raise InputError(f"The key of {book.entries[0].signer.name!r} signs this ledger. Name its file.")
+        key = PrivateKey.load(path)
+        if book.entries and key.public().signing_key != book.entries[0].signer.signing_key:
+            raise InputError(f"{str(path)!r} is not the key that signs the ledger in {str(self.folder)!r}.")
+        return key
+
+    def written(self) -> Book:
+        """As `book`, for a ledger that must have entries."""
+        if not (book := self.book()).entries:
+            raise InputError(f"There is no ledger in {str(self.folder)!r}.")
+        return book
+
+    def _append(self, next_event: Callable[[Book], Event]) -> int:
+        """The file's name is the lock. A writer that loses reads the ledger again, and decides again."""
+        while True:
+            book = self.book() if (self.folder / ENTRIES).is_dir() else self.written()
+            number, event, key = len(book.entries) + 1, next_event(book), self.key(book)
+            book.apply(number, event)
+            signer = Identity(**key.public().model_dump(exclude={"kind", "version"}))
+            time = datetime.now(UTC).isoformat(timespec="seconds")
+            entry = Entry(signer=signer, number=number, previous=book.head, time=time, event=event)
+            with suppress(FileExistsError):
+                write_new(self.folder / ENTRIES / entry_name(number), entry.sign(key))
+                return number
+
+
+def summary_path(folder: Path, digest: str) -> Path:
+    return folder / f"{digest}.summary"
+
+
+def ledger_for(out: PathLike, ledger: Ledger | PathLike | None, key: PathLike | None = None) -> Ledger:
+    """The ledger that goes with the output folder `out`. By default it lies beside it."""
+    folder = Path(out).expanduser().resolve()
+    found = ledger if isinstance(ledger, Ledger) else Ledger(ledger or folder.parent / f"{folder.name}-ledger", key)
+    check_apart(found, folder)
+    return found
+
+
+def check_apart(ledger: Ledger, out: Path) -> None:
+    if ledger.folder.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"The ledger holds summaries and a key, so it cannot lie in {str(out)!r}, which members get.")
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return ""

@@ -1,0 +1,67 @@
+"""JSON files that carry their own signature: ledger entries, receipts and manifests.
+
+A file is {"content": ..., "signature": ...}. The signature and the hash are of the content with sorted keys and no
+spaces, so the file's layout does not matter.
+"""
+
+import hashlib
+import json
+from typing import Any, Literal, Self
+
+from drdv_fl.errors import InputError
+from drdv_fl.files import PathLike, read_bounded
+from drdv_fl.identity.documents import Hex, Record
+from drdv_fl.identity.keys import Identity, PrivateKey
+
+MAX_BYTES = 2**26
+_DOMAIN = b"drdv-fl/1/signed\n"
+
+
+class _Wrapper(Record):
+    content: dict[str, Any]
+    signature: Hex
+
+
+class Signed(Record):
+    """Subclasses narrow `kind` to a literal, so one file is never taken for another."""
+
+    kind: str
+    version: Literal[1] = 1
+    signer: Identity
+
+    def sign(self, key: PrivateKey) -> bytes:
+        content = self.model_dump(mode="json")
+        wrapper = {"content": content, "signature": key.sign(_canonical(content)).hex()}
+        if len(data := json.dumps(wrapper, indent=1).encode() + b"\n") > MAX_BYTES:
+            raise InputError(f"A {self.kind} may have at most {MAX_BYTES:,} bytes.")
+        return data
+
+    @classmethod
+    def read(cls, path: PathLike) -> tuple[Self, str]:
+        """The record and its hash, if its own `signer` signed it. Else InputError gives the bare cause."""
+        try:
+            text = read_bounded(path, MAX_BYTES).decode("utf-8-sig")
+            wrapper = _Wrapper.parse(json.loads(text, object_pairs_hook=_without_twins))
+            signed = _canonical(wrapper.content)
+        except (ValueError, RecursionError) as error:
+            raise InputError(str(error)) from None
+        if not Identity.parse(wrapper.content.get("signer")).signed(bytes.fromhex(wrapper.signature), signed):
+            raise InputError("it was changed after it was signed")
+        if wrapper.content.get("version") != 1:
+            raise InputError("a later release wrote it, so upgrade drdv-fl")
+        return cls.parse(wrapper.content), sha256(signed)
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _canonical(content: dict[str, Any]) -> bytes:
+    return _DOMAIN + json.dumps(content, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def _without_twins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A second copy of a key would show a reader one value while another is checked."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("a key occurs twice")
+    return found

@@ -1,0 +1,75 @@
+"""Where an allocation stands in its ledger, and each party's receipt for it."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal
+
+from drdv_fl.identity.documents import Hex32, Name
+from drdv_fl.ledger.book import Balance, Book, Draft, Payment
+from drdv_fl.ledger.entries import Approved, Entry
+from drdv_fl.ledger.signed import Signed
+
+
+class Receipt(Signed):
+    """One party's figures. It pins the ledger up to its entry, so a ledger cut short or rewritten shows."""
+
+    kind: Literal["drdv-fl receipt"] = "drdv-fl receipt"
+    entry: int
+    entry_hash: Hex32
+    party: Name
+    period: str
+    rehearsal: bool
+    approved: bool
+    currency: str
+    amount: Decimal
+    held: Decimal
+    payment: Decimal
+    policy_hash: Hex32
+    summary_hash: Hex32 | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The ledger as it stood after one entry, which is a draft or its approval."""
+
+    entry: Entry
+    entry_hash: str
+    draft: Draft
+    approval: Approved | None
+    payments: dict[str, Payment]
+    earlier: list[Draft]  # the other approved periods, oldest first
+    balances: dict[str, Balance]
+
+    @classmethod
+    def of(cls, book: Book, number: int) -> "Standing":
+        draft = book.draft(number)
+        book = book if number == len(book.entries) else book.until(number)
+        entry = book.entries[-1]
+        return cls(
+            entry,
+            book.head,
+            draft,
+            approval=entry.event if isinstance(entry.event, Approved) else None,
+            payments={payment.party: payment for payment in book.payments if payment.entry == number},
+            earlier=[other for period, other in book.approved.items() if period != draft.period],
+            balances=book.balances(),
+        )
+
+    def receipt(self, party: str) -> Receipt:
+        allocation, sources = self.draft.allocation, self.draft.origin.sources
+        nothing = allocation.policy.amount(0)
+        return Receipt(
+            signer=self.entry.signer,
+            entry=self.entry.number,
+            entry_hash=self.entry_hash,
+            party=party,
+            period=allocation.period,
+            rehearsal=allocation.valuation.rehearsal,
+            approved=self.approval is not None,
+            currency=allocation.policy.currency,
+            amount=allocation.amounts[party],
+            held=allocation.held[party],
+            payment=self.payments[party].amount if party in self.payments else nothing,
+            policy_hash=self.draft.origin.policy_hash,
+            summary_hash=sources.summaries.get(0, {}).get(party) if sources else None,
+        )

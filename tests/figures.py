@@ -1,0 +1,56 @@
+"""Valuations made up from shares, for tests of the money and the ledger. Nothing here needs torch."""
+
+import math
+
+from drdv_fl import Ledger, RewardPolicy, Valuation, allocate
+from drdv_fl.flags import Flag
+
+KINDS = {"absent": Flag.NO_REPLY, "overlap": Flag.OVERLAP, "doubtful": Flag.DOUBTFUL_LABELS}
+POLICY = RewardPolicy(1000, "EUR")
+
+
+def valuation(weights, rehearsal=False, **kinds):
+    """`kinds` lists the parties of each kind. Those that overlap have half their share held."""
+    flags = {name: tuple(KINDS[kind] for kind in kinds if name in kinds[kind]) for name in weights}
+    weights = {name: weight * (Flag.NO_REPLY not in flags[name]) for name, weight in weights.items()}
+    earned = {name: weight / math.fsum(weights.values()) for name, weight in weights.items()}
+    held = {name: share / 2 * (Flag.OVERLAP in flags[name]) for name, share in earned.items()}
+    shares = {name: share - held[name] for name, share in earned.items()}
+    judges = tuple(sorted(name for name, share in shares.items() if share))
+
+    def score(figure):
+        return {name: figure(earned[name]) if name in judges else math.nan for name in weights}
+
+    return Valuation(
+        shares=shares,
+        held=held,
+        intervals={name: (0.9 * share, min(1.0, 1.1 * share)) for name, share in shares.items()},
+        neutral_shares={name: (name in judges) / len(judges) for name in weights},
+        **dict.fromkeys(["size", "quality", "bonus", "agreement", "counted_rows"], score(lambda _: 1.0)),
+        **dict.fromkeys(["drge_gain", "banzhaf", "leave_one_out"], score(lambda share: share - 0.1)),
+        deviation=score(math.sqrt),
+        gain_error=score(lambda _: 0.0),
+        helps={name: dict.fromkeys(judges if name in judges else (), share) for name, share in earned.items()},
+        rows={name: 100 * (name in judges) for name in weights},
+        overlaps={name: {} for name in weights},
+        flags=flags,
+        evidence=0.9,
+        judges=judges,
+        absent=tuple(sorted(kinds.get("absent", ()))),
+        specialists=(),
+        ridge=1.0,
+        exact=True,
+        rehearsal=rehearsal,
+    )
+
+
+def draft(ledger, period, weights=None, policy=POLICY, **settings):
+    return ledger.record(allocate(valuation(weights or {"a": 5, "b": 3, "c": 2}, **settings), policy, period=period))
+
+
+def three_entries(folder):
+    """An approved 2026, then a draft of 2027."""
+    ledger = Ledger(folder)
+    ledger.approve(draft(ledger, "2026"), by="the treasurer")
+    draft(ledger, "2027")
+    return ledger
