@@ -91,7 +91,7 @@ def allocate(
     tariff = tariff.spending(policy.minor_units - kept * len(absent), paid.values())
     dues = rounded({name: tariff.due(part) for name, part in paid.items()})
     amounts = dict.fromkeys(parts, 0) | {
-        name: _payable(valuation, name, due, tariff, parts[name]) for name, due in dues.items()
+        name: _payable(valuation, policy, name, due, tariff, parts[name]) for name, due in dues.items()
     }
     held = {name: dues.get(name, 0) - amount for name, amount in amounts.items()} | dict.fromkeys(absent, kept)
 
@@ -118,9 +118,11 @@ def allocate(
     )
 
 
-def _payable(valuation: Valuation, name: str, due: int, tariff: Tariff, part: Fraction) -> int:
-    """The part of `due` that needs no decision. Doubtful labels must not collect a base fee or a floor unseen."""
+def _payable(valuation: Valuation, policy: RewardPolicy, name: str, due: int, tariff: Tariff, part: Fraction) -> int:
+    """The part of `due` that needs no decision. Doubtful labels must not collect unseen what ignores the labels."""
     if Flag.DOUBTFUL_LABELS in valuation.flags[name]:
+        if policy.weights.keys() & NOISELESS_BASES:
+            part = min(part, Fraction(valuation.shares[name]))
         due = min(due - tariff.base, math.ceil(tariff.rate * part))
     return round(due * _unshared(valuation, name))
 

@@ -78,10 +78,12 @@ def test_an_absent_partys_equal_part_is_held_or_shared():
     assert (shared.amounts, shared.reserve) == ({"a": 900, "b": 300, "c": 0, "d": 0}, 0)
 
 
-def test_doubtful_labels_collect_no_floor_without_a_decision():
+def test_doubtful_labels_collect_no_floor_or_equal_part_without_a_decision():
     valuation = figures.valuation({"a": 495, "b": 495, "c": 10}, doubtful=["c"])
     allocation = allocate(valuation, RewardPolicy(1000, "JPY", floor=100))
     assert allocation.amounts == {"a": 450, "b": 450, "c": 10} and allocation.held["c"] == 90
+    allocation = allocate(valuation, RewardPolicy(1000, "JPY", pools={"drge": 0.7, "equal": 0.3}))
+    assert allocation.amounts["c"] == pytest.approx(10, abs=1) and allocation.amounts["c"] + allocation.held["c"] == 107
 
 
 @pytest.mark.parametrize(
