@@ -26,6 +26,7 @@ class Agreement:
     precision: Tensor  # 1 / the standard error of that correlation
     real: Tensor  # the probability that its labels are real
     relative: Tensor  # its effect over its peers', drawn towards 1 as far as it is noise
+    usual: Tensor  # the correlation that a party of average balance would have, ()
     signal: float  # the mean squared z that honest parties of these sizes would reach
 
     @property
@@ -35,6 +36,11 @@ class Agreement:
     @property
     def doubtful(self) -> Tensor:
         return (self.real < DOUBTFUL_BELOW) | (self.z < CONTRARY_Z)
+
+    def real_with_one_class(self, rows: Tensor) -> float:
+        """The chance for another party, which shows nothing either way: its few cases may have been withheld."""
+        expected = HONEST_EFFECT * self.usual * rows.sqrt()
+        return max(ONE_CLASS_REAL, float(_log_odds_real(0 * expected, expected).sigmoid()))
 
 
 def measure_agreement(moments: Moments) -> Agreement:
@@ -53,7 +59,8 @@ def measure_agreement(moments: Moments) -> Agreement:
     weights = votes * moments.balance.square()
     effect = torch.where(varies, correlation.atanh() / moments.balance, 0)
     typical = ((weights @ effect - weights * effect) / (weights.sum() - weights)).nan_to_num(0, 0, 0).clamp(min=0)
-    balance = torch.where(varies, moments.balance, moments.balance.sum() / varies.sum().clamp(min=1))
+    usual_balance = moments.balance.sum() / varies.sum().clamp(min=1)
+    balance = torch.where(varies, moments.balance, usual_balance)
     expected = (typical * balance).tanh() * precision
 
     real = _log_odds_real(correlation * precision, HONEST_EFFECT * expected).sigmoid()
@@ -62,9 +69,9 @@ def measure_agreement(moments: Moments) -> Agreement:
     return Agreement(
         correlation,
         precision,
-        # A party with one class shows nothing either way: its few cases may have been withheld.
         real=torch.where(varies, real, real.clamp(min=ONE_CLASS_REAL)),
         relative=torch.where(varies, relative, 1),
+        usual=(weights @ effect / weights.sum() * usual_balance).nan_to_num(0.0).clamp(min=0).tanh(),
         signal=float(expected.square().mean()),
     )
 

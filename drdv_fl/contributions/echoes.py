@@ -11,6 +11,7 @@ from torch import Tensor
 
 from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.ramp import ramp
+from drdv_fl.contributions.stack import Stack
 
 MIN_RANK = 96  # fewer axes leave too few on which labels are only noise
 MAJOR_AXES = 128
@@ -47,9 +48,9 @@ class Echoes:
         return 1 / (self.repeats * self.repeats.clamp(max=MAX_SURCHARGE))
 
 
-def find_echoes(moments: Moments, values: Tensor, axes: Tensor) -> Echoes:
+def find_echoes(parties: Stack, values: Tensor, axes: Tensor) -> Echoes:
     """`values` and `axes` are the eigenpairs of the parties' F'F, pooled by their votes."""
-    rows, rank = moments.rows, len(values)
+    moments, rows, rank = parties.thin, parties.rows, len(values)
     if rank < MIN_RANK:
         return Echoes(torch.ones_like(rows), torch.zeros_like(rows), rows.new_zeros(len(rows), len(rows)))
     count, votes = min(MAJOR_AXES, rank // 3), moments.votes.sum()
@@ -61,7 +62,7 @@ def find_echoes(moments: Moments, values: Tensor, axes: Tensor) -> Echoes:
     errors = (2 * strengths.square().sum(1)).sqrt() / strengths.sum(1)
 
     metrics = minor * bands[:, None] @ minor.T
-    found = [_noise(moments.select([p]), major, metrics) for p in range(len(moments))]
+    found = [_noise(party, major, metrics) for party in parties]
     noise, expected = minor.T @ torch.stack([sums for sums, _ in found]), torch.stack([size for _, size in found]).T
     scale = torch.where((expected > 0) & (moments.balance > 0), expected.rsqrt(), 0)
     products = torch.einsum("pac,ba,qac->bpq", noise, bands, noise)
@@ -75,7 +76,8 @@ def find_echoes(moments: Moments, values: Tensor, axes: Tensor) -> Echoes:
     # By Cauchy-Schwarz, signal cannot add more to a pair's product than to each one's own.
     signal = (own[0] * scale[0].square() - 1).clamp(min=0).sqrt()
     likeness = (products[0] * scale[0].outer(scale[0]) - signal.outer(signal)).fill_diagonal_(0)
-    shared = torch.where(likeness > PAIR_MARGIN * errors[0], likeness * rows.outer(rows).sqrt(), 0)
+    sizes = (1 + signal.square()).sqrt()
+    shared = torch.where(likeness > PAIR_MARGIN * errors[0] * sizes.outer(sizes), likeness * rows.outer(rows).sqrt(), 0)
     return Echoes(excess[0].lerp(excess[1], large), errors[0].lerp(errors[1], large), shared)
 
 

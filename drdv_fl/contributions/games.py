@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+COALITIONS_AT_ONCE = 2048
+
 # From members, (coalitions, parties), to each coalition's worth in one or more games, (coalitions, games).
 Games = Callable[[Tensor], Tensor]
 
@@ -38,7 +40,9 @@ def semivalues(games: Games, strata: list[Tensor]) -> Estimate:
     of (2 c + (2 s / m - 1) mean(v)) C(m, s) / 2^(m - 1). So every coalition informs on every party.
     """
     parties = len(strata) - 1
-    worths = games(torch.cat(strata)).split([len(stratum) for stratum in strata])
+    worths = torch.cat([games(part) for part in torch.cat(strata).split(COALITIONS_AT_ONCE)]).split(
+        [len(stratum) for stratum in strata]
+    )
     shapley = ((worths[-1] - worths[0]) / parties).repeat(parties, 1)
     variance, banzhaf = torch.zeros_like(shapley), torch.zeros_like(shapley)
     for size, (members, worth) in enumerate(zip(strata, worths, strict=True)):

@@ -10,7 +10,7 @@ from drdv_fl.contributions.moments import Moments, trace
 # The ridges tried, as powers of ten of the trace of the Gram matrix.
 RIDGE_DECADES = (-9, 3)
 STEPS_PER_DECADE = 8
-BATCH_VALUES = {"cpu": 2**22, "cuda": 2**28}
+BATCH_VALUES = {"cpu": 2**20, "cuda": 2**28}
 MAX_LEVERAGE = 0.9
 
 
@@ -45,7 +45,7 @@ def held_out_losses(moments: Moments, ridge: float, members: Tensor) -> Tensor:
 def _factors(moments: Moments, ridge: float, members: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Batches of members, the Cholesky factors of their F'F + ridge * I, and their F'Y. The buffer is reused."""
     width = moments.gram.shape[1]
-    step = min(len(members), max(1, BATCH_VALUES.get(members.device.type, 2**22) // width**2))
+    step = min(len(members), max(1, BATCH_VALUES.get(members.device.type, BATCH_VALUES["cpu"]) // width**2))
     systems = members.new_empty(step, width, width)
     status = torch.empty(step, dtype=torch.int32, device=members.device)
     for part in members.split(step):

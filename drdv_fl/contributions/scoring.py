@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from drdv_fl.contributions.agreement import measure_agreement
 from drdv_fl.contributions.gains import drge_gains
 from drdv_fl.contributions.games import is_exact
 from drdv_fl.contributions.intervals import share_margins
-from drdv_fl.contributions.moments import Moments, stack
+from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.overlap import held_shares, shared_rows
 from drdv_fl.contributions.ridge import choose_ridge, fit
-from drdv_fl.contributions.screen import Outsider, Pool, gather_pool, screen
+from drdv_fl.contributions.screen import Outsider, Pool, screen
 from drdv_fl.contributions.shares import split
+from drdv_fl.contributions.stack import Stack, stack
 from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import ABSENCES, Flag
 from drdv_fl.limits import COALITIONS
@@ -37,9 +39,8 @@ def value_summaries(
     admitted, flagged = admit(replies)
     names, summaries = list(admitted), list(admitted.values())
     everyone = stack(summaries, resolve_device(device))
-    whole = gather_pool(everyone, range(len(names)))
-    outside = screen(whole, summaries[0].features)
-    pool = gather_pool(everyone, [p for p in whole.parties if p not in outside]) if outside else whole
+    pool, outside = screen(everyone)
+    all_parties = range(len(names))
 
     generator = np.random.default_rng(seed % 2**64)
     agreement, gains = measure_agreement(pool.moments), drge_gains(pool.moments, coalitions, generator)
@@ -51,7 +52,7 @@ def value_summaries(
         found = zip(parties, figures.tolist(), strict=True)
         return dict.fromkeys(sorted(replies), otherwise) | {names[p]: figure for p, figure in found}
 
-    shares, neutral = (_with_outsiders(part, pool, outside, everyone) for part in (result.shares, result.neutral))
+    shares, neutral = (_with_outsiders(part, pool, outside, everyone.thin) for part in (result.shares, result.neutral))
     earned = shares[pool.parties]
     held = held_shares(earned, shared, pool.rows)
     paid = shares[pool.parties] = earned - held
@@ -68,13 +69,13 @@ def value_summaries(
     }
 
     judges = [names[p] for p in pool.parties]
-    valued = [p for p in whole.parties if p not in outside or outside[p].flag != Flag.CONTRARY_LABELS]
-    ridge, deviation = _deviations(everyone.select(valued).centred())
+    valued = [p for p in all_parties if p not in outside or outside[p].flag != Flag.CONTRARY_LABELS]
+    ridge, deviation = _deviations(everyone.select(valued))
     return Valuation(
-        shares=by_name(shares, 0.0, whole.parties),
+        shares=by_name(shares, 0.0, all_parties),
         held=by_name(held, 0.0),
         intervals={name: (low, high) for name, (low, high) in intervals.items()},
-        neutral_shares=by_name(neutral, 0.0, whole.parties),
+        neutral_shares=by_name(neutral, 0.0, all_parties),
         size=by_name(result.size),
         quality=by_name(result.quality),
         bonus=by_name(result.bonus),
@@ -85,7 +86,7 @@ def value_summaries(
         leave_one_out=by_name(gains.leave_one_out[:, 0]),
         helps={name: dict(zip(judges, row, strict=False)) for name, row in by_name(gains.shapley[:, 1:], ()).items()},
         agreement=by_name(agreement.z) | {names[p]: outsider.z for p, outsider in outside.items()},
-        rows=by_name(everyone.rows.long(), 0, whole.parties),
+        rows=by_name(everyone.rows.long(), 0, all_parties),
         counted_rows=by_name(pool.rows * pool.echoes.discount),
         overlaps=overlaps,
         flags={name: flags.get(name, ()) + (Flag.OVERLAP,) * bool(others) for name, others in overlaps.items()},
@@ -104,14 +105,18 @@ def _with_outsiders(shares: Tensor, pool: Pool, outside: Mapping[int, Outsider],
     weights = shares.min() * shares.new_tensor([outside[p].real if p in outside else 0 for p in range(len(everyone))])
     weights[pool.parties] = shares
     # Sampling coalitions, and screening one party at a time, would tell identical parties apart.
-    sums = torch.cat([everyone.gram[:, -1], everyone.cross.flatten(1)], dim=1)
+    sums = torch.cat([everyone.gram.flatten(1), everyone.cross.flatten(1)], dim=1)
     twins: Tensor = (torch.cdist(sums, sums) <= 1e-6 * sums.norm(dim=1)).to(weights)
     weights = twins @ weights / twins.sum(1)
     return weights / weights.sum()
 
 
-def _deviations(moments: Moments) -> tuple[float, Tensor]:
+def _deviations(parties: Stack) -> tuple[float, Tensor]:
     """The ridge, and |w_all - w_without| for each party, on all the features."""
-    ridge = choose_ridge(moments)
-    weights = fit(moments, ridge, 1 - torch.eye(len(moments) + 1, len(moments)).to(moments.rows))
-    return ridge, (weights[-1] - weights[:-1]).flatten(1).norm(dim=1)
+    thin, one = parties.thin, parties.rows.new_ones(1, 1)
+    gram = parties.pooled(torch.ones_like(parties.rows)[None])
+    total = replace(thin, gram=gram, cross=thin.cross.sum(0)[None], square=thin.square.sum(0)[None])
+    ridge = choose_ridge(total)
+    weights = fit(total, ridge, one)
+    others = (replace(total, gram=gram - party.gram, cross=total.cross - party.cross) for party in parties)
+    return ridge, torch.stack([(weights - fit(rest, ridge, one)).norm() for rest in others])

@@ -1,6 +1,6 @@
 """Deciding which parties are scored against each other. Those left out move nobody else's share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +11,7 @@ from drdv_fl.contributions.echoes import Echoes, find_echoes
 from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.ridge import principal_axes
 from drdv_fl.contributions.specialists import specialism
+from drdv_fl.contributions.stack import Stack
 from drdv_fl.flags import Flag
 
 AXES = 128
@@ -34,44 +35,58 @@ class Outsider:
     z: float
 
 
-def gather_pool(everyone: Moments, parties: Sequence[int]) -> Pool:
-    moments = everyone.select(parties).centred()
-    voted = torch.tensordot(moments.votes / moments.rows, moments.gram, dims=1)
-    values, axes = principal_axes(voted, round(float(moments.rows.sum())))
-    echoes = find_echoes(moments, values, axes)
+def gather_pool(everyone: Stack, parties: Sequence[int]) -> Pool:
+    chosen = everyone.select(parties)
+    rows = chosen.rows
+    pooled, voted = chosen.pooled(torch.stack([rows, chosen.thin.votes]) / rows)
+    values, axes = principal_axes(voted, round(float(rows.sum())))
+    echoes = find_echoes(chosen, values, axes)
     # An eigenvector's sign is arbitrary. Fixing it makes the resampling independent of the blinding.
     axes = axes[:, :AXES]
-    axes = axes * torch.where(moments.gram[0, -1] @ axes < 0, -1, 1)
-    condensed = moments.condensed(axes).weighted(echoes.discount).centred()
-    return Pool(list(parties), condensed, moments.rows.clone(), echoes)
+    axes = axes * torch.where(chosen.thin.gram[0, :, -1] @ axes < 0, -1, 1)
+    return Pool(list(parties), chosen.condensed(axes, pooled).weighted(echoes.discount).centred(), rows, echoes)
 
 
-def screen(pool: Pool, features: int) -> dict[int, Outsider]:
-    """The parties of `pool` that cannot be scored with the others.
+def screen(everyone: Stack) -> tuple[Pool, dict[int, Outsider]]:
+    """The pool, and the parties outside it. It is gathered again without them, so they leave no trace in it."""
 
-    Those whose labels fail go one at a time, worst first, since one bad party makes honest ones look bad too. If
-    that leaves no majority, nothing shows which side is right, and all of them stay.
-    """
-    first, repeats = measure_agreement(pool.moments), pool.echoes.repeats
+    def without(pool: Pool, leaving: Collection[int]) -> Pool:
+        return gather_pool(everyone, [p for p in pool.parties if p not in leaving]) if leaving else pool
+
+    whole = gather_pool(everyone, range(len(everyone.rows)))
+    repeats = whole.echoes.repeats
     # Only a party with many more distinct rows than features can look repeated through its fine detail.
-    repeated = (repeats > MAX_REPEATS * repeats.median()) & (pool.rows / repeats < 2 * features)
-    one_class = (pool.moments.balance == 0) & (specialism(pool.moments) == 0)
-    unfit = {p: _outsider(first, p, Flag.REPEATED_ROWS) for p in _where(repeated)}
-    unfit |= {p: _outsider(first, p, Flag.ONE_CLASS) for p in _where(one_class)}
-    inside = [p for p in range(len(repeats)) if p not in unfit]
-    if len(inside) < 2:
-        return {}
+    few = whole.rows / repeats < 2 * everyone.summaries[0].features
+    repeated = _where((repeats > MAX_REPEATS * repeats.median()) & few)
+    one_class = _where((whole.moments.balance == 0) & (specialism(whole.moments) == 0))
+    if len(whole.parties) - len({*repeated, *one_class}) < 2:
+        return whole, {}
 
-    failed: dict[int, Outsider] = {}
+    pool = without(whole, {*repeated, *one_class})
+    outside = _failing_labels(pool)
+    pool = without(pool, outside)
+    if repeated:
+        outside |= {p: _outsider(measure_agreement(whole.moments), p, Flag.REPEATED_ROWS) for p in repeated}
+    if one_class:
+        real = measure_agreement(pool.moments).real_with_one_class
+        outside |= {p: Outsider(Flag.ONE_CLASS, real(whole.rows[p]), 0.0) for p in one_class}
+    return pool, outside
+
+
+def _failing_labels(pool: Pool) -> dict[int, Outsider]:
+    """They go one at a time, worst first, since one bad party makes honest ones look bad too.
+
+    If that leaves no majority, nothing shows which side is right, and all of them stay.
+    """
+    inside, failed = list(range(len(pool.parties))), dict[int, Outsider]()
     while len(inside) > len(failed):
         moments = pool.moments.select(inside)
-        agreement = measure_agreement(moments) if unfit or failed else first
-        failing = (moments.balance > 0) & agreement.doubtful
-        if not failing.any():
-            return unfit | failed
+        agreement = measure_agreement(moments)
+        if not (failing := (moments.balance > 0) & agreement.doubtful).any():
+            return failed
         worst = int(torch.where(failing, agreement.correlation, torch.inf).argmin())
-        failed[inside.pop(worst)] = _outsider(agreement, worst, Flag.DOUBTFUL_LABELS)
-    return unfit
+        failed[pool.parties[inside.pop(worst)]] = _outsider(agreement, worst, Flag.DOUBTFUL_LABELS)
+    return {}
 
 
 def _outsider(agreement: Agreement, party: int, flag: Flag) -> Outsider:

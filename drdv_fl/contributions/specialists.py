@@ -10,6 +10,7 @@ OWN_CLASS_PART = 0.15
 AXES = 32
 # How much better its rows can be told from the rest than the median other party's: no specialist, and fully one.
 DISTINCT = (0.2, 0.33)
+ALL_DISTINCT = (0.25, 0.35)  # where the median other party has a region of its own too, none stands out
 SPREAD_POWER = 1.5
 
 
@@ -19,7 +20,7 @@ def specialism(moments: Moments) -> Tensor:
     classes = ((moments.class_parts * (held.sum(0) == 1)).sum(1) >= OWN_CLASS_PART).to(moments.rows)
     distinct = _distinctness(moments.leading(AXES))
     others = distinct.expand(len(moments), -1).clone().fill_diagonal_(torch.nan).nanquantile(0.5, dim=1)
-    region = ramp(distinct - others, *DISTINCT)
+    region = ramp(distinct - others, *DISTINCT) * (1 - ramp(others, *ALL_DISTINCT))
     return torch.where(moments.balance > 0, classes.maximum(region), classes * (distinct > DISTINCT[0]))
 
 

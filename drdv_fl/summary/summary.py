@@ -1,6 +1,7 @@
 """What the server learns about one party."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -37,12 +38,17 @@ class Summary:
     def width(self) -> int:
         return self.features + 1 + self.outputs
 
-    def gram(self) -> Tensor:
-        """The full symmetric matrix, (width, width)."""
-        lower = np.tri(self.width, dtype=bool)
-        gram = np.empty(lower.shape)
-        gram[lower] = gram.T[lower] = self.packed
-        return torch.from_numpy(gram)
+    def gram(self, width: int | None = None) -> Tensor:
+        """The full symmetric matrix, or its first `width` rows and columns."""
+        return torch.from_numpy(self.packed.take(_positions(width or self.width), mode="clip"))
+
+
+@lru_cache(maxsize=4)
+def _positions(width: int) -> NDArray[np.intp]:
+    """Where each entry of the matrix lies in its packed triangle."""
+    index = np.arange(width)
+    row = np.maximum.outer(index, index)
+    return np.asarray(row * (row + 1) // 2 + np.minimum.outer(index, index))
 
 
 def pack(gram: Tensor) -> NDArray[np.float64]:

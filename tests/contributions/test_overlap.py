@@ -45,12 +45,12 @@ def test_rows_that_match_by_chance_flag_nobody(seed, distinct):
     assert not any(v.overlaps.values()) and not any(v.held.values())
 
 
-@pytest.mark.parametrize(("times", "jitter"), [(2, 0), (4, 0), (4, 0.05)])
+@pytest.mark.parametrize(("times", "jitter"), [(2, 0), (4, 0), (4, 0.05), (7, 0)])
 def test_repeated_rows_count_for_no_more_than_the_originals(times, jitter):
     X, y = (part.repeat(times, axis=0) for part in PARTIES["b"])
     v = value(PARTIES | {"b": (X + jitter * np.random.default_rng(0).normal(size=X.shape), y)}, 1024)
     assert v.counted_rows["b"] <= len(PARTIES["b"][1])
-    assert all(v.counted_rows[name] > 0.9 * v.rows[name] for name in "acde")
+    assert all(v.counted_rows[name] > 0.9 * v.rows[name] for name in "acde") and not any(v.held.values())
 
 
 @given(seed=st.integers(0, 999), batch_size=st.integers(1, 70))

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from drdv_fl import ConsortiumError, InputError, value_parties
 from drdv_fl.contributions.gains import game_ridge
-from drdv_fl.contributions.moments import stack
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.screen import gather_pool
+from drdv_fl.contributions.stack import stack
 from drdv_fl.identity.secret import Secret
 from drdv_fl.summary.summary import pack
 from tests import brute_force, cases
