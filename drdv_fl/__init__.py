@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from drdv_fl.errors import InputError as InputError
     from drdv_fl.errors import VerificationError as VerificationError
     from drdv_fl.features.kernel import ntk as ntk
+    from drdv_fl.features.pinning import weights_hash as weights_hash
     from drdv_fl.flower.client import contribute as contribute
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
     from drdv_fl.identity.keys import create_key as create_key
     from drdv_fl.identity.roster import create_roster as create_roster
+    from drdv_fl.identity.roster import renew_roster as renew_roster
     from drdv_fl.ledger.book import Payment as Payment
     from drdv_fl.ledger.ledger import Ledger as Ledger
     from drdv_fl.local import value_parties as value_parties
+    from drdv_fl.offline import allocate_files as allocate_files
     from drdv_fl.report.folder import publish as publish
     from drdv_fl.report.folder import write_report as write_report
     from drdv_fl.rewards.allocation import Allocation as Allocation
@@ -42,6 +45,7 @@ _HOMES = {
     "Valuation": "contributions.valuation",
     "VerificationError": "errors",
     "allocate": "rewards.allocation",
+    "allocate_files": "offline",
     "contribute": "flower.client",
     "create_key": "identity.keys",
     "create_roster": "identity.roster",
@@ -50,10 +54,12 @@ _HOMES = {
     "natural_sites": "stress.splits",
     "ntk": "features.kernel",
     "publish": "report.folder",
+    "renew_roster": "identity.roster",
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
     "value_parties": "local",
     "verify": "audit.verify",
+    "weights_hash": "features.pinning",
     "write_report": "report.folder",
 }
 __all__ = list(_HOMES)

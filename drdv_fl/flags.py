@@ -25,9 +25,15 @@ class Flag(StrEnum):
     WRONG_SHAPE = "wrong-shape", "Its data or summary has the wrong shape."
     BAD_LABELS = "bad-labels", "Its labels do not fit the model or the task."
     BAD_MODEL = "bad-model", "The model does not run on its rows, or gives no gradient."
-    BAD_KEY = "bad-key", "Its key or its copy of the roster is missing, unreadable or does not match."
+    BAD_KEY = "bad-key", "Its key, its settings or its copy of the roster is missing, unreadable or does not match."
     WRONG_MODE = "wrong-mode", "The run is a rehearsal, and it has a key or did not pass rehearsal=True."
     WRONG_POLICY = "wrong-policy", "The server's reward policy is not the one that it agreed to."
+    DECLINED = "declined", "It chose not to send a summary."
+    ROWS_CHANGED = (
+        "rows-changed",
+        "Its rows differ so little from those of an earlier summary that both would expose some.",
+    )
+    UNPINNED_WEIGHTS = "unpinned-weights", "The model's pretrained weights are not those that the roster pins."
     NOT_OPTED_IN = "not-opted-in", "It does not send summaries at the trained weights."
 
     # The server cannot use what came.
@@ -66,6 +72,9 @@ DECLINES = frozenset(
         Flag.BAD_KEY,
         Flag.WRONG_MODE,
         Flag.WRONG_POLICY,
+        Flag.DECLINED,
+        Flag.ROWS_CHANGED,
+        Flag.UNPINNED_WEIGHTS,
         Flag.NOT_OPTED_IN,
     }
 )

@@ -5,8 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
+from drdv_fl.features.gradients import RowGradients
+from drdv_fl.features.sketch import Sketch
+from drdv_fl.identity.keys import PrivateKey
+from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
 from drdv_fl.summary.build import Recipe, summarise
 
@@ -48,6 +53,25 @@ def noisy_parties(sizes=(200, 300, 400, 250, 350), seed=0):
     generator = np.random.default_rng(seed)
     inputs = {chr(ord("a") + i): generator.normal(size=(size, 12)).astype("f4") for i, size in enumerate(sizes)}
     return {name: (X, (X[:, :3].sum(1) + 1.5 * generator.normal(size=len(X)) > 0) * 1) for name, X in inputs.items()}
+
+
+def row_features(X, secret, model=net, features=FEATURES):
+    """Each row's unblinded features under that secret."""
+    rows = torch.as_tensor(X).float()
+    gradients = RowGradients(model, secret.seed("weights"), rows, torch.device("cpu"))
+    sketch = Sketch(gradients.parameters, features, secret.key("sketch"))
+    return torch.cat([sketch(chunk) for chunk in gradients(rows)]).double().numpy()
+
+
+def assert_nothing_private(wire, folder, rows, model, features):
+    """`wire` holds no key from `folder`, no exception text, and no pair of a row's numbers or features."""
+    key = PrivateKey.load(folder / "a.key")
+    secret = Roster.load(folder / "roster.toml").secret(key)
+    keys = [secret.value, secret.key("sketch"), secret.key("blinding/2027"), bytes.fromhex(key.private_key)]
+    assert len(wire) > 2**18 and b"patient" not in wire
+    assert not any(form in wire for value in keys for form in (value, value.hex().encode()))
+    private = [rows[:, :2], row_features(rows, secret, model, features)[:, :2]]
+    assert not any(pair.astype(kind).tobytes() in wire for part in private for pair in part for kind in ("f4", "f8"))
 
 
 def read_payouts(folder):

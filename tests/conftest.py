@@ -42,3 +42,9 @@ def consortium(tmp_path):
     publics = [create_key(name, folder / f"{name}.key") for name in "abc"]
     create_roster(folder / "roster.toml", key=folder / "a.key", members=publics)
     return folder
+
+
+@pytest.fixture
+def nodes(consortium):
+    roster = str(consortium / "roster.toml")
+    return {name: {"drdv-key": str(consortium / f"{name}.key"), "drdv-roster": roster} for name in "abc"}

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -106,24 +106,25 @@ def _outputs(folder: Path, book: Book, verdict: Verdict) -> None:
                 raise InputError("it was changed after it was signed")
 
     # A signature shows only who wrote a file, so those that money follows are compared with the ledger too.
-    payments = {name: payment.amount for name, payment in standing.payments.items()}
-    for name, amounts in ((PAYOUTS, allocation.amounts), (PAYMENTS, payments)):
+    payouts = [(name, amount, "", "") for name, amount in allocation.amounts.items()]
+    payments = [(p.party, p.amount, p.payee, p.idempotency_key) for p in standing.payments.values()]
+    for name, rows in ((PAYOUTS, payouts), (PAYMENTS, payments)):
         with _failing(f"{name!r}, a file of entry {manifest.entry},"):
-            _same_amounts(files.get(name, b""), amounts)
+            _same_rows(files.get(name, b""), rows)
     with _failing(f"{POLICY!r}, a file of entry {manifest.entry},"):
         if RewardPolicy.load(folder / POLICY).fingerprint != allocation.policy.fingerprint:
             raise InputError("it is not the policy that the entry records")
     verdict.checked.append(f"The {len(files)} files of entry {manifest.entry} are unchanged, and match its amounts.")
 
 
-def _same_amounts(data: bytes, amounts: Mapping[str, Decimal]) -> None:
+def _same_rows(data: bytes, expected: Iterable[tuple[str, Decimal, str, str]]) -> None:
     try:
-        rows = [(row["party"], row["amount"]) for row in csv.DictReader(io.StringIO(data.decode(), newline=""))]
-        same = sorted(rows) == sorted((safe_cell(name), str(amount)) for name, amount in amounts.items())
-    except (ValueError, KeyError, TypeError, csv.Error):
-        same = False
-    if not same:
-        raise InputError("its amounts are not the entry's")
+        rows = csv.DictReader(io.StringIO(data.decode(), newline=""))
+        found = sorted([row.get(name, "") for name in ("party", "amount", "payee", "idempotency_key")] for row in rows)
+    except (ValueError, TypeError, csv.Error):
+        found = [[]]
+    if found != sorted([safe_cell(str(cell)) for cell in row] for row in expected):
+        raise InputError("its amounts or payees are not the entry's")
 
 
 def _bear_out(book: Book, path: Path, verdict: Verdict) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from drdv_fl.cli import accounts
+from drdv_fl.cli import accounts, members
 from drdv_fl.cli import options as opt
 from drdv_fl.cli.failure import clear_errors
 from drdv_fl.errors import InputError
@@ -23,6 +23,7 @@ ROUNDS = 10
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(members.app)
 app.add_typer(accounts.app)
 
 
@@ -64,7 +65,7 @@ def simulate(
     currency: Annotated[str | None, opt.CURRENCY] = None,
     policy: Annotated[Path | None, opt.POLICY] = None,
     period: Annotated[str, typer.Option(help="What is being paid for, such as 2027.", metavar="NAME")] = "",
-    ledger: Annotated[Path | None, typer.Option(help="By default, beside --out.", metavar="DIR")] = None,
+    ledger: opt.LedgerOption = None,
     key: opt.Key = None,
     features: opt.Features = None,
     exclude: opt.Exclude = None,

@@ -57,3 +57,4 @@ AllowLeak = Annotated[list[str] | None, list_option("Columns to keep though they
 TaskOption = Annotated[Task | None, typer.Option(help="Needed for an integer target with many values.")]
 Positive = Annotated[list[str] | None, list_option("Predict whether the target is one of these.", "VALUE,...")]
 MinRows = Annotated[int, typer.Option(min=1, help="A smaller hospital is listed, not valued.")]
+LedgerOption = Annotated[Path | None, typer.Option(help="The ledger. By default, beside --out.", metavar="DIR")]

@@ -11,8 +11,6 @@ from flwr.serverapp import Grid
 from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import Flag
 from drdv_fl.flower.gather import Gathering
-from drdv_fl.flower.messages import Request
-from drdv_fl.identity.roster import Roster
 from drdv_fl.summary.summary import Summary
 
 Replies = Mapping[str, Summary | Flag]
@@ -25,26 +23,25 @@ class Assessment:
         self,
         grid: Grid,
         timeout: float,
-        request: Request,
-        roster: Roster | None,
+        gathering: Gathering,
         score: Callable[[Replies], Valuation],
         keep: Callable[[bytes], str],
     ) -> None:
-        self._grid, self._timeout, self._request, self._roster = grid, timeout, request, roster
+        self._grid, self._timeout, self.gathering = grid, timeout, gathering
         self._score, self._keep = score, keep
         self._opted_out: set[str] = set()
         self.summaries: dict[int, dict[str, str]] = {}
         self.checkpoints: dict[int, Valuation] = {}
-        self.gathering = Gathering(request, roster)
-        self.gathering.ask_new_nodes(grid, timeout)
+        gathering.ask_nodes(grid, timeout)
         self.valuation = self._value(self.gathering.replies())
         self.summaries[0] = self._kept(self.gathering)
 
     def add_latecomers(self, check: Callable[[Valuation], object]) -> None:
-        """Value again if nodes connected during training, so that none of them trains unpaid and unlisted."""
+        """Value again if nodes connected or recovered during training, so that none trains unpaid and unlisted."""
         punctual = self.gathering.replies()
         try:
-            if self.gathering.ask_new_nodes(self._grid, self._timeout):
+            self.gathering.ask_nodes(self._grid, self._timeout)
+            if any(punctual.get(name) is not reply for name, reply in self.gathering.replies().items()):
                 check(valuation := self._value(self.gathering.replies()))
                 self.valuation, self.summaries[0] = valuation, self._kept(self.gathering)
         except Exception as error:
@@ -60,9 +57,9 @@ class Assessment:
         willing = set(self.valuation.judges) - self._opted_out
         if len(willing) < 2:
             return
-        gathering = Gathering(replace(self._request, server_round=server_round, weights=weights), self._roster)
+        gathering = self.gathering.at_weights(server_round, weights)
         try:
-            gathering.ask_new_nodes(
+            gathering.ask_nodes(
                 self._grid, self._timeout, {n for n, p in self.gathering.party_of.items() if p in willing}
             )
             replies = {name: reply for name, reply in gathering.replies().items() if name in willing}
@@ -78,10 +75,8 @@ class Assessment:
 
     def _value(self, replies: Replies) -> Valuation:
         """No money is held for a node that is no member, or strangers could empty the pot."""
-        valuation = self._score(replies)
-        return replace(
-            valuation, absent=tuple(n for n in valuation.absent if not self._roster or self._roster.member(n))
-        )
+        valuation, members = self._score(replies), self.gathering.members
+        return replace(valuation, absent=tuple(name for name in valuation.absent if name in members or not members))
 
     def _kept(self, gathering: Gathering) -> dict[str, str]:
         return {name: self._keep(envelope) for name, envelope in sorted(gathering.envelopes.items())}

@@ -1,10 +1,10 @@
 """The party's side: a ClientApp that also answers the request for its summary."""
 
 import copy
-import logging
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from flwr.app import ArrayRecord, Context, Message
@@ -13,18 +13,15 @@ from torch import nn
 
 from drdv_fl import limits
 from drdv_fl.arrays import Device
-from drdv_fl.errors import InputError, PartyError, flag_for
+from drdv_fl.errors import InputError, PartyError
 from drdv_fl.features.model import ModelSource
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import QUERY, Request, reply_with
-from drdv_fl.flower.site import MIN_ROWS, check_consent, site_key, site_secret
+from drdv_fl.flower.site import node_member
 from drdv_fl.randomness import seeded
-from drdv_fl.summary.build import BATCH_ROWS, Recipe, summarise
-from drdv_fl.summary.envelope import sign_reply
+from drdv_fl.site.member import logged
+from drdv_fl.summary.build import BATCH_ROWS, Recipe
 from drdv_fl.summary.labels import Task
-from drdv_fl.summary.summary import Summary
-
-log = logging.getLogger("drdv_fl")
 
 
 def contribute(
@@ -49,7 +46,8 @@ def contribute(
     Parameters
     ----------
     model : torch.nn.Module or callable
-        A factory is called under a seed from the consortium secret. An instance keeps the weights it has now.
+        A factory is called under a seed from the consortium secret. An instance keeps the weights it has now,
+        which a roster must pin, as it must a factory's pretrained ones.
     data : callable
         From the node's Context to `(X, y)`, a Dataset, a DataLoader, or a pair of loaders whose first one trains.
     inputs, target, task, features, batch_size, device
@@ -95,24 +93,13 @@ class _ContributingApp(ClientApp):
             with seeded(0), getattr(self._app, "_lifespan", nullcontext)(context):
                 return reply_with(self._answer(Request.read(message), context), message)
         except (Exception, SystemExit) as error:
-            return reply_with(_logged(error), message)
+            return reply_with(logged(error), message)
 
     def _answer(self, request: Request, context: Context) -> bytes:
-        key = site_key(request, context, self._rehearsal, self._name)
-        content: Summary | Flag
-        try:
-            secret = site_secret(request, context, key)
-            min_rows = int(context.node_config.get(MIN_ROWS, limits.MIN_ROWS))
-            check_consent(request, context, self._trained_weights)
-            recipe, period = self._recipe, request.period
-            if request.weights is not None:
-                # Each round has a rotation of its own. No period's name holds a tab.
-                recipe = replace(recipe, model=_with_weights(recipe.model, request.weights))
-                period += f"\t{request.server_round}"
-            content = summarise(lambda: self._data(context), recipe, secret, period, min_rows)
-        except (Exception, SystemExit) as error:
-            content = _logged(error)
-        return sign_reply(content, key, request.occasion)
+        member = node_member(request, context, self._rehearsal, self._name, self._trained_weights)
+        trained = None if request.weights is None else partial(_with_weights, self._recipe.model, request.weights)
+        make = partial(member.summary, request.occasion, self._recipe, partial(self._data, context), trained)
+        return member.answer(request.occasion, make)
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
@@ -122,11 +109,3 @@ def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
     except (RuntimeError, TypeError, ValueError) as error:
         raise PartyError(Flag.BAD_MODEL, f"The server's weights do not fit the model: {error}") from error
     return net
-
-
-def _logged(error: BaseException) -> Flag:
-    if isinstance(error, PartyError):
-        log.warning("This party sends no summary (%s): %r", error.flag, str(error))
-    else:
-        log.error("The ClientApp raised an error. The server is told only that it failed.", exc_info=error)
-    return flag_for(error)

@@ -1,82 +1,97 @@
 """The server's side of the exchange: asking the nodes, and tying each reply to a party."""
 
+import time
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from flwr.app import Message
+from flwr.app import ArrayRecord, Message
 from flwr.serverapp import Grid
 
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import Request, read_reply
-from drdv_fl.identity.roster import Roster, identities
+from drdv_fl.identity.roster import Roster
 from drdv_fl.limits import check_party_count, checked_name
-from drdv_fl.summary.envelope import open_reply
+from drdv_fl.summary.collection import Collection
 from drdv_fl.summary.summary import Summary
 
+REPLIES_AT_ONCE = 8
+POLL_SECONDS = 0.5
 
-class Gathering:
-    """The replies to one request. Pay follows the key that signed, whatever node it came from."""
+
+class Gathering(Collection):
+    """The replies to one request, and the nodes that they came from."""
 
     def __init__(self, request: Request, roster: Roster | None) -> None:
-        self._request, self._roster, self._identity = request, roster, identities(roster, request.seed or 0)
-        self._signed: dict[str, Summary | Flag] = {}
+        super().__init__(request.occasion, roster, request.seed or 0)
+        self._request, self._roster = request, roster
         self._unsigned: dict[int, tuple[str, Flag]] = {}
         self.party_of: dict[int, str] = {}
-        self.envelopes: dict[str, bytes] = {}  # the signed replies that count
 
-    def ask_new_nodes(self, grid: Grid, timeout: float, among: Container[int] | None = None) -> bool:
-        """Ask, in one round trip, every node that has not been asked yet. Returns whether there were any."""
-        asked = self.party_of.keys() | self._unsigned.keys()
+    def at_weights(self, server_round: int, weights: ArrayRecord) -> "Gathering":
+        """A new one, for summaries at the trained weights."""
+        return Gathering(replace(self._request, server_round=server_round, weights=weights), self._roster)
+
+    def ask_nodes(self, grid: Grid, timeout: float, among: Container[int] | None = None) -> None:
+        """Ask, in one round trip, every node that has not answered yet."""
+        answered = self.party_of.keys() | {node for node, (_, flag) in self._unsigned.items() if flag != Flag.NO_REPLY}
         nodes = (node for node in grid.get_nodes() if among is None or node.node_id in among)
-        labels = {node.node_id: node.name for node in nodes if node.node_id not in asked}
-        if not labels:
-            return False
+        labels = {node.node_id: node.name for node in nodes if node.node_id not in answered}
         check_party_count(len(labels))
         self._unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
-        messages = [self._request.message(node) for node in labels]
-        replies = list(grid.send_and_receive(messages, timeout=timeout))
-        answers = dict(zip(_reply_nodes(replies, messages), map(read_reply, replies), strict=True))
 
         opened = {}
-        for node in labels.keys() & answers.keys():
-            answer = answers[node]
-            if isinstance(answer, Flag):
-                self._unsigned[node] = labels[node], answer
-                continue
+        for node, answer in _answers(grid, [self._request.message(node) for node in labels], timeout):
             try:
-                opened[node] = *open_reply(answer, self._identity, self._request.occasion), answer
-                del self._unsigned[node]
+                if isinstance(answer, Flag):
+                    raise PartyError(answer, "")
+                opened[node] = *self.open(answer), answer
+                self._unsigned.pop(node, None)
             except PartyError as error:
                 self._unsigned[node] = labels[node], error.flag
 
         claims = Counter(name for name, *_ in opened.values())
         for node, (name, content, envelope) in opened.items():
             self.party_of[node] = name
-            # A party that comes back under a new node id keeps the summary that it gave first.
-            if not isinstance(self._signed.get(name), Summary):
-                self._signed[name], self.envelopes[name] = content, envelope
-                if claims[name] > 1:
-                    self._signed[name] = Flag.DUPLICATE
-                    del self.envelopes[name]
-        return True
+            self.add(name, *((content, envelope) if claims[name] == 1 else (Flag.DUPLICATE, None)))
 
     def replies(self) -> dict[str, Summary | Flag]:
         """A summary or a reason for every party, and for every node that could not be tied to one."""
-        replies = dict(self._signed)
-        members = [member.name for member in self._roster.members] if self._roster else []
+        replies = dict(self.signed)
         for node, (label, flag) in sorted(self._unsigned.items()):
-            if members and flag is Flag.NO_REPLY:
-                continue  # if it is a member, it is listed below under its own name
+            if flag is Flag.NO_REPLY and (self.members or label in replies):
+                continue  # it is listed under its own name
             name = f"node-{node}"
             with suppress(InputError):
                 name = checked_name(label) if label not in replies else name
             replies.setdefault(name, flag)
-        return dict.fromkeys(members, Flag.NO_REPLY) | replies
+        return super().replies() | replies
 
 
-def _reply_nodes(replies: list[Message], messages: list[Message]) -> list[int]:
-    """The node that each reply is about. When a node is lost, the SuperLink answers under its own id."""
-    sent = {m.metadata.message_id: m.metadata.dst_node_id for m in messages if m.metadata.message_id}
-    return [sent.get(reply.metadata.reply_to_message_id, reply.metadata.src_node_id) for reply in replies]
+def _answers(grid: Grid, messages: list[Message], timeout: float) -> Iterator[tuple[int, bytes | Flag]]:
+    """Each node's answer. When a node is lost, the SuperLink answers for it under its own id."""
+    nodes = {message.metadata.dst_node_id for message in messages}
+    for reply in _replies(grid, messages, timeout):
+        sent = {m.metadata.message_id: m.metadata.dst_node_id for m in messages if m.metadata.message_id}
+        if (node := sent.get(reply.metadata.reply_to_message_id, reply.metadata.src_node_id)) in nodes:
+            yield node, read_reply(reply)
+
+
+def _replies(grid: Grid, messages: list[Message], timeout: float | None) -> Iterator[Message]:
+    """All nodes work side by side, but few replies are fetched at once: Flower needs several times their size."""
+    if len(messages) <= REPLIES_AT_ONCE:
+        yield from grid.send_and_receive(messages, timeout=timeout) if messages else ()
+        return
+    waiting = set(filter(None, grid.push_messages(messages)))
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        late, ids = time.monotonic() > deadline, sorted(waiting)
+        for start in range(0, len(ids), REPLIES_AT_ONCE):
+            for reply in grid.pull_messages(ids[start : start + REPLIES_AT_ONCE]):
+                waiting.discard(reply.metadata.reply_to_message_id)
+                yield reply
+        if late or not waiting:
+            return
+        time.sleep(POLL_SECONDS)

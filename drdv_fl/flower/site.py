@@ -1,69 +1,51 @@
 """Who a node is, taken from its own node config and never from the server."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from flwr.app import Context
 
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import Request
-from drdv_fl.identity.keys import PrivateKey
-from drdv_fl.identity.roster import Roster
-from drdv_fl.identity.secret import Secret
-from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.site.member import Member
+from drdv_fl.site.settings import Site
 
-KEY, ROSTER, NAME, MIN_ROWS = "drdv-key", "drdv-roster", "drdv-name", "drdv-min-rows"
-POLICY, TRAINED_WEIGHTS = "drdv-policy", "drdv-trained-weights"
+PREFIX = "drdv-"
+SITE, NAME, MIN_ROWS = "drdv-site", "drdv-name", "drdv-min-rows"
 
 
-def site_key(request: Request, context: Context, rehearsal: bool, name: Callable[[Context], str] | None) -> PrivateKey:
-    """The key with which this node signs its answer to `request`."""
-    config = context.node_config
-    if request.seed is not None:
-        if not rehearsal or KEY in config or ROSTER in config:
-            raise PartyError(
-                Flag.WRONG_MODE,
-                "The server asked for a rehearsal, whose summaries it can unblind. A node takes part only with "
-                f"contribute(..., rehearsal=True), and with neither {KEY} nor {ROSTER} in its node config.",
-            )
-        return PrivateKey.for_rehearsal(_rehearsal_name(context, name), Secret.for_rehearsal(request.seed))
+def node_member(
+    request: Request, context: Context, rehearsal: bool, name: Callable[[Context], str] | None, trained_weights: bool
+) -> Member:
+    """Only in a rehearsal do the app's `rehearsal`, `name` and `trained_weights` count."""
+    site = _site(context)
+    if request.seed is None:
+        return Member(site)
+    if not rehearsal or site.key or site.roster or SITE in context.node_config:
+        raise PartyError(
+            Flag.WRONG_MODE,
+            "The server asked for a rehearsal, whose summaries it can unblind. A node takes part only with "
+            "contribute(..., rehearsal=True), and with no key, roster or site file in its node config.",
+        )
+    if "trained_weights" not in site.model_fields_set:
+        site = site.model_copy(update={"trained_weights": trained_weights})
+    return Member(site, request.seed, _rehearsal_name(context, name))
+
+
+def _site(context: Context) -> Site:
+    """A mistyped setting is refused, since it may have been meant to protect."""
+    config = {key.lower().replace("_", "-"): value for key, value in context.node_config.items()}
+    own = {
+        key.removeprefix(PREFIX): x for key, x in config.items() if key.startswith(PREFIX) and key not in (SITE, NAME)
+    }
     try:
-        return PrivateKey.load(_path(context, KEY))
+        site = Site.of(own, Path())
+        if SITE in config:
+            return Site.load(str(config[SITE])).model_copy(update=site.model_dump(exclude_unset=True))
     except InputError as error:
         raise PartyError(Flag.BAD_KEY, str(error)) from error
-
-
-def site_secret(request: Request, context: Context, key: PrivateKey) -> Secret:
-    """The consortium secret, from the node's own copy of the roster."""
-    if request.seed is not None:
-        return Secret.for_rehearsal(request.seed)
-    try:
-        roster = Roster.load(_path(context, ROSTER))
-        if roster.fingerprint != request.roster:
-            raise InputError(f"The server's roster differs from this node's, {context.node_config[ROSTER]!r}.")
-        return roster.secret(key)
-    except InputError as error:
-        raise PartyError(Flag.BAD_KEY, str(error)) from error
-
-
-def check_consent(request: Request, context: Context, trained_weights: bool) -> None:
-    """Refuse terms that this site did not agree to. Only in a rehearsal can the app opt in for it."""
-    config = context.node_config
-    if POLICY in config:
-        try:
-            if RewardPolicy.load(_path(context, POLICY)).fingerprint != request.policy:
-                raise InputError(f"The server's policy differs from this node's, {config[POLICY]!r}.")
-        except InputError as error:
-            raise PartyError(Flag.WRONG_POLICY, str(error)) from error
-    opted_in = str(config.get(TRAINED_WEIGHTS, trained_weights and request.seed is not None)).lower() == "true"
-    if request.weights is not None and not opted_in:
-        raise PartyError(Flag.NOT_OPTED_IN, f"The server sent weights, and {TRAINED_WEIGHTS} is not true here.")
-
-
-def _path(context: Context, setting: str) -> str:
-    if setting not in context.node_config:
-        raise InputError(f"The node config has no {setting}.")
-    return str(context.node_config[setting])
+    return site
 
 
 def _rehearsal_name(context: Context, name: Callable[[Context], str] | None) -> str:

@@ -9,8 +9,9 @@ from logging import ERROR, INFO, WARNING
 from pathlib import Path
 from typing import Any, cast
 
-from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
+from flwr.app import ArrayRecord, MetricRecord
 from flwr.common import log
+from flwr.server.strategy import Strategy as LegacyStrategy
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
@@ -22,7 +23,9 @@ from drdv_fl.files import PathLike
 from drdv_fl.flags import Flag
 from drdv_fl.flower.assessment import Assessment
 from drdv_fl.flower.attendance import AttendanceGrid
+from drdv_fl.flower.gather import Gathering
 from drdv_fl.flower.grid import InProcessGrid
+from drdv_fl.flower.legacy import start_legacy
 from drdv_fl.flower.messages import Request
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.entries import Sources
@@ -48,7 +51,7 @@ class DRDVStrategy(Strategy):
     Parameters
     ----------
     strategy : Strategy
-        Any Message-API strategy. It trains exactly as it would alone.
+        Any Flower strategy, of the Message API or the older kind. It trains exactly as it would alone.
     rewards : RewardPolicy or path
     roster : path or None
         The consortium's roster file. Give either this or `rehearsal=True`.
@@ -58,6 +61,8 @@ class DRDVStrategy(Strategy):
         A new folder for the report, the payouts, the statements and a copy of the ledger.
     ledger : path, Ledger or None
         Where the draft and the signed summaries are recorded. By default beside `out`, with "-ledger" added.
+    summaries : paths
+        Signed summaries that sites handed over as files. They are valued together with the live parties.
     every : int or None
         Also value, after every so many rounds and at the trained weights, the sites that opt in.
     rehearsal : bool
@@ -74,13 +79,14 @@ class DRDVStrategy(Strategy):
 
     def __init__(
         self,
-        strategy: Strategy,
+        strategy: Strategy | LegacyStrategy,
         *,
         rewards: RewardPolicy | PathLike,
         roster: PathLike | None = None,
         period: str = "",
         out: PathLike | None = None,
         ledger: Ledger | PathLike | None = None,
+        summaries: Iterable[PathLike] = (),
         every: int | None = None,
         rehearsal: bool = False,
         seed: int = 0,
@@ -89,8 +95,8 @@ class DRDVStrategy(Strategy):
         coalitions: int = COALITIONS,
         device: Device = "auto",
     ) -> None:
-        if not isinstance(strategy, Strategy):
-            raise InputError(f"strategy must be an instance from flwr.serverapp.strategy, got {strategy!r:.80}.")
+        if not isinstance(strategy, Strategy | LegacyStrategy):
+            raise InputError(f"strategy must be an instance of a Flower strategy, got {strategy!r:.80}.")
         if every is not None and not (isinstance(every, int) and every > 0):
             raise InputError(f"every must be a whole number of rounds, at least 1, got {every!r}.")
         rewards = RewardPolicy.load(rewards) if isinstance(rewards, str | os.PathLike) else rewards
@@ -103,6 +109,7 @@ class DRDVStrategy(Strategy):
         self.period = "" if rehearsal and not period else checked_name(period, "period")
         self.seed, self.coalitions, self.device = seed, coalitions, resolve_device(device)
         self.connect_timeout, self.every = connect_timeout, every
+        self.summaries = [summaries] if isinstance(summaries, str | os.PathLike) else list(summaries)
         named = ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
         self.ledger = named if out is None else ledger_for(out, named)
         if self.roster:
@@ -135,9 +142,11 @@ class DRDVStrategy(Strategy):
         if self.ledger:
             self.ledger.prepare(self.rewards.currency, rehearsal=self.roster is None)
         self._log_settings()
-        self._await_nodes(grid)
+        gathering = Gathering(self._request, self.roster)
+        gathering.add_files(self.summaries)
+        self._await_nodes(grid, offline=len(gathering.signed))
         keep = self.ledger.keep if self.ledger else lambda _: ""
-        assessment = Assessment(grid, timeout, self._request, self.roster, self._score, keep)
+        assessment = Assessment(grid, timeout, gathering, self._score, keep)
         self.rewards.check_parties(len(self.roster.members if self.roster else _entitled(assessment.valuation)))
         for name, flags in assessment.valuation.flags.items():
             for flag in flags:
@@ -161,9 +170,11 @@ class DRDVStrategy(Strategy):
 
     def _with_checkpoints(self, assessment: Assessment, *args: Any, **kwargs: Any) -> Callable[[], Result]:
         """The inner strategy's `start`, whose `evaluate_fn` is where every strategy shows each round's weights."""
+        inner = self.strategy
+        start: Callable[..., Result] = inner.start if isinstance(inner, Strategy) else partial(start_legacy, inner)
         if (every := self.every) is None:
-            return partial(self.strategy.start, *args, **kwargs)
-        call = inspect.signature(self.strategy.start).bind(*args, **kwargs)
+            return partial(start, *args, **kwargs)
+        call = inspect.signature(start).bind(*args, **kwargs)
         if "evaluate_fn" in call.signature.parameters:
             named = call.arguments
         else:
@@ -179,7 +190,7 @@ class DRDVStrategy(Strategy):
             return evaluate(server_round, arrays) if evaluate else None
 
         named["evaluate_fn"] = after_round
-        return partial(self.strategy.start, *call.args, **call.kwargs)
+        return partial(start, *call.args, **call.kwargs)
 
     def _record(self, ledger: Ledger, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
         occasion = self._request.occasion
@@ -200,8 +211,12 @@ class DRDVStrategy(Strategy):
             retry = "publish(ledger, result.entry, out)" if result.entry else "ledger.record(result.allocation, ...)"
             log(ERROR, "The report was not written (%s). Try %s.", error, retry)
 
-    def _await_nodes(self, grid: Grid) -> None:
-        expected = len(self.roster.members) if self.roster else max(2, getattr(self.strategy, "min_available_nodes", 2))
+    def _await_nodes(self, grid: Grid, offline: int) -> None:
+        expected = (
+            len(self.roster.members) - offline
+            if self.roster
+            else max(2, getattr(self.strategy, "min_available_nodes", 2))
+        )
         deadline = time.monotonic() + (0 if isinstance(grid, InProcessGrid) else self.connect_timeout)
         while len(list(grid.get_node_ids())) < expected and time.monotonic() < deadline:
             time.sleep(0.5)
@@ -209,7 +224,8 @@ class DRDVStrategy(Strategy):
     def summary(self) -> None:
         """Log the settings, then those of the inner strategy."""
         self._log_settings()
-        self.strategy.summary()
+        if isinstance(self.strategy, Strategy):
+            self.strategy.summary()
 
     def _log_settings(self) -> None:
         mode = f"roster {self.roster.fingerprint}" if self.roster else f"rehearsal with seed {self.seed}"
@@ -222,24 +238,11 @@ class DRDVStrategy(Strategy):
             self.device,
         )
 
-    def configure_train(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        """Refuses to run: a wrapper that drives these hooks skips `start`, and nobody would be paid."""
+    def _refuse_hook(self, *args: Any, **kwargs: Any) -> Any:
+        """A wrapper that drives the hooks skips `start`, and nobody would be paid."""
         raise InputError("DRDVStrategy must be the outermost strategy: put the other wrapper inside it.")
 
-    def aggregate_train(
-        self, server_round: int, replies: Iterable[Message]
-    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        return self.strategy.aggregate_train(server_round, replies)
-
-    def configure_evaluate(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        return self.strategy.configure_evaluate(server_round, arrays, config, grid)
-
-    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord | None:
-        return self.strategy.aggregate_evaluate(server_round, replies)
+    configure_train = aggregate_train = configure_evaluate = aggregate_evaluate = _refuse_hook
 
 
 def _entitled(valuation: Valuation) -> list[str]:

@@ -36,7 +36,7 @@ class Document(Record):
     """A file of one `kind`. Subclasses narrow `kind` to a literal, so one file is never taken for another."""
 
     kind: str
-    version: Literal[1]
+    version: Literal[1, 2]
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -46,7 +46,7 @@ class Document(Record):
             raise InputError(f"Cannot use {str(path)!r} as a {cls.model_fields['kind'].default}: {error}") from None
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(mode="json"))
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
 
     def save(self, path: PathLike, mode: int = 0o644) -> None:
         """Write a new file. An existing one is never replaced, since it may be the only copy."""

@@ -34,6 +34,10 @@ class Identity(Record):
             return False
         return True
 
+    def identity(self) -> "Identity":
+        """Without what a file or a roster adds."""
+        return Identity(name=self.name, signing_key=self.signing_key, sealing_key=self.sealing_key)
+
     def seal(self, secret: Secret) -> bytes:
         public = X25519PublicKey.from_public_bytes(bytes.fromhex(self.sealing_key))
         return _SUITE.encrypt(secret.value, public, info=_SEAL_INFO)
@@ -41,10 +45,12 @@ class Identity(Record):
 
 class PublicKey(Identity, Document):
     kind: Literal["drdv-fl public key"] = "drdv-fl public key"
+    payee: Name | None = None  # from version 2
 
 
 class PrivateKey(Document):
     kind: Literal["drdv-fl private key"] = "drdv-fl private key"
+    version: Literal[1]
     name: Name
     private_key: Hex32 = Field(repr=False)
 
@@ -77,16 +83,19 @@ class PrivateKey(Document):
         return X25519PrivateKey.from_private_bytes(Secret(bytes.fromhex(self.private_key)).key("sealing"))
 
 
-def create_key(name: str, path: PathLike) -> Path:
+def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
     """Write a new private key for party `name` to `path`, readable by its owner only.
 
-    Returns the path of its public half, `path` plus ".pub", which goes to whoever builds the roster.
+    Returns the path of its public half, `path` plus ".pub", which goes to whoever builds the roster. `payee` is
+    the reference under which a payment system knows the party.
     """
     key = PrivateKey(version=1, name=checked_name(name), private_key=secrets.token_hex(32))
-    public_path = Path(f"{path}.pub")
+    public, public_path = key.public(), Path(f"{path}.pub")
+    if payee is not None:
+        public = public.model_copy(update={"version": 2, "payee": checked_name(payee, "payee")})
     key.save(path, mode=0o600)
     try:
-        key.public().save(public_path)
+        public.save(public_path)
     except (InputError, OSError):
         Path(path).unlink()
         raise

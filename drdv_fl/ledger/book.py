@@ -7,7 +7,8 @@ from decimal import Decimal
 
 from drdv_fl.contributions.valuation import RULE
 from drdv_fl.errors import InputError
-from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent, Sources, valuation_of
+from drdv_fl.identity.roster import Member
+from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent, valuation_of
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
@@ -38,6 +39,7 @@ class Payment:
     period: str
     entry: int
     rehearsal: bool
+    payee: str  # the roster's reference for the party, if it has one
 
 
 @dataclass(frozen=True)
@@ -179,8 +181,8 @@ class Book:
 
     def _check_names(self, draft: Draft) -> None:
         """Balances go by name, so a member that came back under another would be paid again."""
-        known = {key: name for old in self.approved.values() for key, name in _names(old.origin.sources).items()}
-        for key, name in _names(draft.origin.sources).items():
+        known = {member.signing_key: member.name for old in self.approved.values() for member in _members(old)}
+        for key, name in ((member.signing_key, member.name) for member in _members(draft)):
             if known.get(key, name) != name:
                 raise InputError(f"The key of {name!r} was paid as {known[key]!r}. A member must keep its name.")
 
@@ -194,11 +196,11 @@ class Book:
         # A key depends on the roster and not on the ledger, so a rerun into a new ledger repeats it.
         consortium = draft.origin.sources.consortium if draft.origin.sources else self.hashes[0]
         earlier = Counter(payment.party for payment in self.payments if period_key(payment.period) == draft.period)
-        a = draft.allocation
+        a, payees = draft.allocation, {member.name: member.payee for member in _members(draft)}
         return [
             Payment(
                 sha256("\n".join([consortium, draft.period, name, str(earlier[name])]).encode())[:32],
-                *(name, amount, a.policy.currency, a.period, number, a.valuation.rehearsal),
+                *(name, amount, a.policy.currency, a.period, number, a.valuation.rehearsal, payees.get(name) or ""),
             )
             for name, amount in amounts.items()
         ]
@@ -211,5 +213,6 @@ def _earned(drafts: Mapping[str, Draft]) -> Counter[str]:
     return earned
 
 
-def _names(sources: Sources | None) -> dict[str, str]:
-    return {member.signing_key: member.name for member in sources.roster.members} if sources and sources.roster else {}
+def _members(draft: Draft) -> tuple[Member, ...]:
+    sources = draft.origin.sources
+    return sources.roster.members if sources and sources.roster else ()

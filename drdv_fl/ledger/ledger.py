@@ -11,7 +11,7 @@ from pathlib import Path
 from drdv_fl.contributions.valuation import RULE
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike, writable_folder, write_new
-from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.ledger.book import Balance, Book, Payment, period_key
 from drdv_fl.ledger.chain import entry_name, read_chain
 from drdv_fl.ledger.entries import Allocated, Corrected, Entry, Event, Sent, Sources, scores_of
@@ -183,7 +183,7 @@ class Ledger:
             book = self.book() if (self.folder / ENTRIES).is_dir() else self.written()
             number, event, key = len(book.entries) + 1, next_event(book), self.key(book)
             book.apply(number, event)
-            signer = Identity(**key.public().model_dump(exclude={"kind", "version"}))
+            signer = key.public().identity()
             time = datetime.now(UTC).isoformat(timespec="seconds")
             entry = Entry(signer=signer, number=number, previous=book.head, time=time, event=event)
             with suppress(FileExistsError):

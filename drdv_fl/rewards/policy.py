@@ -3,10 +3,9 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from decimal import Decimal
-from difflib import get_close_matches
 from fractions import Fraction
 from typing import Any, Literal, get_args
 
@@ -16,6 +15,7 @@ from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike
 from drdv_fl.identity.documents import read_toml
 from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
+from drdv_fl.spelling import one_of, with_known_keys
 
 Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
 Absent = Literal["reserve", "share"]
@@ -60,8 +60,8 @@ class RewardPolicy:
             object.__setattr__(self, name, value)
 
         put("currency", str(self.currency).strip().upper())
-        put("basis", _one_of(self.basis, get_args(Basis), "basis"))
-        put("absent", _one_of(self.absent, get_args(Absent), "absent"))
+        put("basis", one_of(self.basis, get_args(Basis), "basis"))
+        put("absent", one_of(self.absent, get_args(Absent), "absent"))
         put("budget", self.amount(to_units(self.budget, self.currency, "budget")))
         if not self.budget:
             raise InputError("budget must be more than 0.")
@@ -89,9 +89,7 @@ class RewardPolicy:
     @classmethod
     def from_terms(cls, terms: Mapping[str, Any]) -> "RewardPolicy":
         known = [*HEADER, *(item.name for item in fields(cls))]
-        given = {_one_of(key, known, "A key"): value for key, value in terms.items()}
-        if len(given) < len(terms):
-            raise InputError(f"A key is given twice, in two spellings: {list(terms)}.")
+        given = with_known_keys(terms, known)
         for key, expected in HEADER.items():
             if (found := given.pop(key, expected)) != expected:
                 raise InputError(f"{key} must be {expected!r} for this release, got {found!r:.40}.")
@@ -171,15 +169,6 @@ def percent(part: Fraction) -> str:
     return f"{whole}.{millionths:06}".rstrip("0").rstrip(".") + "%"
 
 
-def _one_of(word: Any, choices: Collection[str], what: str) -> str:
-    """The choice that `word` spells, in any letter case and with hyphens, underscores or spaces."""
-    spelled = {re.sub("[-_ ]", "", choice): choice for choice in choices}
-    if (key := re.sub("[-_ ]", "", str(word).strip().lower()[:40])) in spelled:
-        return spelled[key]
-    hint = "".join(f" Did you mean {spelled[near]!r}?" for near in get_close_matches(key, spelled, n=1))
-    raise InputError(f"{what} must be one of {', '.join(choices)}, got {word!r:.40}.{hint}")
-
-
 def _part(value: Any, what: str) -> Fraction:
     """A number such as 0.8 or "80%", exactly."""
     match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?(%?)", str(value).strip())
@@ -194,8 +183,8 @@ def _part(value: Any, what: str) -> Fraction:
 def _pools(pools: Any) -> dict[str, Fraction]:
     if not isinstance(pools, Mapping):
         raise InputError("pools must map each basis to its part, such as {'drge': '80%', 'equal': '20%'}.")
-    parts = {_one_of(name, get_args(Basis), "A key of pools"): part for name, part in pools.items()}
+    parts = with_known_keys(pools, get_args(Basis), "A key of pools")
     found = {name: _part(part, f"The pool {name!r}") for name, part in sorted(parts.items())}
-    if sum(found.values()) != 1 or len(parts) < len(pools):
-        raise InputError(f"pools must name each basis once and add up to 100%, got {float(sum(found.values())):.4%}.")
+    if sum(found.values()) != 1:
+        raise InputError(f"pools must add up to 100%, got {float(sum(found.values())):.4%}.")
     return {name: part for name, part in found.items() if part}

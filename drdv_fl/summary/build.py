@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drdv_fl.arrays import Device, resolve_device
@@ -24,7 +25,7 @@ from drdv_fl.summary.batches import read_batches
 from drdv_fl.summary.blinding import blind
 from drdv_fl.summary.labels import Task, label_columns
 from drdv_fl.summary.summary import Summary, pack
-from drdv_fl.summary.tally import marks, tally
+from drdv_fl.summary.tally import labelled_marks, marks, tally
 
 log = logging.getLogger("drdv_fl")
 
@@ -58,6 +59,13 @@ def summarise(
     load: Callable[[], Any], recipe: Recipe, secret: Secret, period: str, min_rows: int = MIN_ROWS
 ) -> Summary:
     """The blinded summary of the rows that `load` returns. Memory does not grow with their number."""
+    return summarise_with_census(load, recipe, secret, period, min_rows, b"")[0]
+
+
+def summarise_with_census(
+    load: Callable[[], Any], recipe: Recipe, secret: Secret, period: str, min_rows: int, census_key: bytes
+) -> tuple[Summary, NDArray[np.int64]]:
+    """Also how many of the summary's rows have each mark under `census_key`, labels included. That never leaves."""
     # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
         batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
@@ -69,18 +77,16 @@ def summarise(
         columns = label_columns(first[1], recipe.task, gradients.outputs)
 
         gram = torch.zeros(0, 0, dtype=torch.float64, device=device)
-        counts, tally_key = (
-            torch.zeros(2 * TALLY_CELLS, dtype=torch.int64, device=device),
-            secret.key(f"tally/{period}"),
-        )
-        seen = 0
+        counts, census = torch.zeros(2, 2 * TALLY_CELLS, dtype=torch.int64, device=device)
+        tally_key, seen = secret.key(f"tally/{period}"), 0
         for rows, labels in chain([first], batches):
             features = torch.cat([sketch(chunk) for chunk in gradients(rows)])
-            # The marks ride along as a last column, so that a withheld row stays out of the tally too.
-            marked = torch.cat([features.double(), marks(rows, tally_key).to(gram)[:, None]], dim=1)
-            marked, admitted = columns.admit(marked, labels)
-            gram = _accumulate(gram, marked[:, :-1], admitted)
-            counts += marked[:, -1].long().bincount(minlength=len(counts))
+            # The marks ride along as two last columns, so that a withheld row is not counted either.
+            both = torch.stack([marks(rows, tally_key), labelled_marks(rows, labels, census_key)], dim=1)
+            marked, admitted = columns.admit(torch.cat([features.double(), both.to(gram)], dim=1), labels)
+            gram = _accumulate(gram, marked[:, :-2], admitted)
+            for total, column in zip((counts, census), marked[:, -2:].long().T, strict=True):
+                total.index_add_(0, column, torch.ones_like(column))
             seen += len(rows)
 
     gram = gram.tril() + gram.tril(-1).T
@@ -101,7 +107,10 @@ def summarise(
     classes, kept = columns.finish()
     order = [*range(size + 1), *(size + 1 + position for position in kept)]
     blinded = blind(gram[order][:, order], size, secret.key(f"blinding/{period}"))
-    return Summary(pack(blinded), size, len(kept), classes, _fingerprint(gradients.net, secret, period), tally(counts))
+    summary = Summary(
+        pack(blinded), size, len(kept), classes, _fingerprint(gradients.net, secret, period), tally(counts)
+    )
+    return summary, census.cpu().numpy()
 
 
 def _accumulate(gram: Tensor, features: Tensor, labels: Tensor) -> Tensor:

@@ -57,14 +57,15 @@ def sign_reply(content: Summary | Flag, key: PrivateKey, occasion: Occasion) -> 
         described = _Layout.model_validate(content, from_attributes=True)
         arrays = content.tally.astype("<i4").tobytes() + content.packed.astype("<f8").tobytes()
     header = _Header(kind="drdv-fl summary", version=2, party=key.name, occasion=occasion, content=described)
-    body = header.model_dump_json().encode() + b"\n" + arrays
+    line = header.model_dump_json().encode()
+    body = line + b" " * (-(len(line) + 1) % 8) + b"\n" + arrays  # padded, so that the arrays can be used in place
     return key.sign(body) + body
 
 
 def open_reply(
-    reply: bytes, identity_of: Callable[[str], Identity | None], occasion: Occasion
+    reply: bytes, identity_of: Callable[[str], Identity | None], occasion: Occasion | None
 ) -> tuple[str, Summary | Flag]:
-    """The name of the party that signed `reply`, and what it sent.
+    """The name of the party that signed `reply`, and what it sent. With no `occasion`, any will do.
 
     Raises PartyError when the reply cannot be tied to a party. No array is allocated before then.
     """
@@ -79,8 +80,10 @@ def open_reply(
     signer = identity_of(header.party)
     if signer is None or not signer.signed(reply[:SIGNATURE_BYTES], memoryview(reply)[SIGNATURE_BYTES:]):
         raise PartyError(Flag.UNVERIFIED, "The reply's signature is not a member's.")
-    if header.occasion != occasion:
-        raise PartyError(Flag.UNVERIFIED, "The reply was signed for another roster, period, policy or round.")
+    if occasion and header.occasion != occasion:
+        terms = {"consortium": "roster", "period": "period", "policy": "policy", "server_round": "round"}
+        other = [word for term, word in terms.items() if getattr(header.occasion, term) != getattr(occasion, term)]
+        raise PartyError(Flag.UNVERIFIED, f"The reply was signed for another {' and '.join(other)}.")
     if isinstance(header.content, Flag):
         return header.party, header.content if header.content in DECLINES else Flag.MALFORMED
     return header.party, _summary(header.content, memoryview(reply)[end + 1 :])

@@ -1,6 +1,8 @@
 """A keyed count sketch of a party's input rows. The product of two tallies counts the pairs of equal rows."""
 
+import zlib
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,11 +25,21 @@ def marks(rows: Tensor, key: bytes) -> Tensor:
     return torch.from_numpy((mixed // (2**63 // TALLY_CELLS)).astype(np.int64))
 
 
+def labelled_marks(rows: Tensor, labels: NDArray[Any], key: bytes) -> Tensor:
+    """As `marks`, but a row with another label has another mark."""
+    flat = labels.reshape(len(labels), -1)
+    if flat.dtype.kind in "biuf":
+        numbers = torch.from_numpy(flat.astype(np.float64))
+    else:
+        numbers = torch.tensor([[zlib.crc32(repr(row).encode())] for row in flat.tolist()]).double()
+    return marks(torch.stack([marks(rows, key), marks(numbers, key + b"labels")], dim=1), key + b"both")
+
+
 def tally(counts: Tensor) -> NDArray[np.int32]:
     """From the number of rows with each mark to the tally: half the marks add to their cell, and half subtract."""
     return np.asarray((counts[:TALLY_CELLS] - counts[TALLY_CELLS:]).cpu(), dtype=np.int32)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _weights(key: bytes, count: int) -> NDArray[np.uint64]:
     return keyed_words(key, "tally", count)

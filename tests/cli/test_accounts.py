@@ -1,21 +1,6 @@
 import pandas as pd
-import pytest
-from typer.testing import CliRunner
 
-from drdv_fl.cli.main import app
 from tests import cases, figures
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(line, *more, code=0):
-        result = CliRunner().invoke(app, [*line.split(), *more])
-        assert result.exit_code == code and isinstance(result.exception, SystemExit | None), result.output
-        return " ".join(result.output.split())
-
-    return invoke
 
 
 def test_a_period_from_table_to_payment_and_correction(run, tmp_path):

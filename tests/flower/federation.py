@@ -26,10 +26,10 @@ def loaders(context):
     return DataLoader(rows, batch_size=16, shuffle=True, drop_last=True), DataLoader(rows, batch_size=16)
 
 
-def plain_app(load=loaders):
+def plain_app(load=loaders, mods=()):
     app = ClientApp()
 
-    @app.train()
+    @app.train(mods=list(mods))
     def train(message, context):
         model, (loader, _) = cases.net(), load(context)
         model.load_state_dict(message.content["arrays"].to_torch_state_dict())
@@ -38,7 +38,7 @@ def plain_app(load=loaders):
             torch.nn.functional.cross_entropy(model(batch["img"]), batch["label"]).backward()
             for weight in model.parameters():
                 weight.data -= 0.1 * weight.grad
-        metrics = MetricRecord({"num-examples": len(loader.dataset)})
+        metrics = MetricRecord({"num-examples": len(loader.dataset), "train_loss": 0.7})
         return Message(RecordDict({"arrays": ArrayRecord(model.state_dict()), "metrics": metrics}), reply_to=message)
 
     @app.evaluate()

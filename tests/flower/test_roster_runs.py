@@ -9,12 +9,6 @@ from tests import cases
 from tests.flower.federation import POLICY, Wire, run, strategy, wrapped
 
 
-@pytest.fixture
-def nodes(consortium):
-    roster = str(consortium / "roster.toml")
-    return {name: {"drdv-key": str(consortium / f"{name}.key"), "drdv-roster": roster} for name in "abc"}
-
-
 def status(consortium, nodes):
     chosen = strategy(roster=consortium / "roster.toml", period="2027")
     return run(chosen, Wire(wrapped(rehearsal=False), nodes)).allocation.valuation.status
@@ -109,7 +103,7 @@ def test_a_rerun_into_a_new_ledger_repeats_the_idempotency_keys(consortium, node
 def test_a_member_that_changes_its_name_is_not_paid_again(consortium, nodes, tmp_path):
     ledger, settings = Ledger(tmp_path / "ledger"), {"period": "2027", "ledger": tmp_path / "ledger"}
     ledger.approve(run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes)).entry, by="x")
-    for path in consortium.glob("b.key*"):
+    for path in (consortium / "b.key", consortium / "b.key.pub"):
         path.write_text(path.read_text().replace('"b"', '"bern"'))
     (consortium / "roster.toml").unlink()
     create_roster(consortium / "roster.toml", key=consortium / "a.key", members=consortium.glob("*.pub"))

@@ -3,11 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from flwr.app import Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import strategy as builtin
-from flwr.serverapp.strategy import FedAvg, Result
+from flwr.serverapp.strategy import FedAvg
 
 from drdv_fl import ConsortiumError, DRDVStrategy, InProcessGrid, InputError, allocate, value_parties
 from drdv_fl.flower.messages import QUERY, Request, read_reply
@@ -23,31 +22,6 @@ PRIVATE = "patient 4711"
 def expected_amounts(names, seed=0, absent=False):
     parties = {name: PARTIES[name] for name in names} | ({"b": None} if absent else {})
     return allocate(value_parties(cases.net, parties, features=cases.FEATURES, seed=seed), POLICY).amounts
-
-
-class OwnStart(FedAvg):
-    def start(self, grid, initial_arrays, num_rounds):
-        return super().start(grid, initial_arrays, num_rounds + 1)
-
-
-@pytest.mark.parametrize(
-    "inner",
-    [
-        lambda: FedAvg(fraction_train=0.5),
-        builtin.FedAdam,
-        builtin.FedMedian,
-        OwnStart,
-        lambda: builtin.DifferentialPrivacyServerSideFixedClipping(FedAvg(), 0.1, 1.0, 4),
-    ],
-)
-def test_training_gives_the_same_weights_as_without_the_plugin(inner):
-    np.random.seed(0)
-    alone = run(inner(), InProcessGrid(plain_app(), NODES))
-    np.random.seed(0)
-    valued = run(strategy(inner()), InProcessGrid(wrapped(), NODES))
-    assert isinstance(valued, Result) and valued.evaluate_metrics_clientapp == alone.evaluate_metrics_clientapp
-    torch.testing.assert_close(valued.arrays.to_torch_state_dict(), alone.arrays.to_torch_state_dict(), rtol=0, atol=0)
-    assert set(valued.allocation.valuation.status.values()) == {"ok"}
 
 
 def test_the_allocation_is_that_of_value_parties_from_one_round_trip(tmp_path):

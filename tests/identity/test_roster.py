@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from drdv_fl import InputError, create_key, create_roster
+from drdv_fl import InputError, create_key, create_roster, renew_roster
 from drdv_fl.identity.keys import PrivateKey, PublicKey
 from drdv_fl.identity.roster import Roster
 
@@ -44,7 +44,12 @@ def test_a_roster_saved_on_windows_is_the_same_roster(consortium):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('name = "b"', 'name = "x"', "changed after 'a' signed"), ("version = 1", "version = 2", "version")],
+    [
+        ('name = "b"', 'name = "x"', "changed after 'a' signed"),
+        ("version = 2", "version = 1", "changed after"),
+        ("version = 2", "version = 3", "version"),
+        ("[[members]]", '[[members]]\npayee = "mine"', "changed after"),
+    ],
 )
 def test_an_altered_roster_is_refused(consortium, old, new, message):
     path = consortium / "roster.toml"
@@ -66,3 +71,29 @@ def test_an_altered_roster_is_refused(consortium, old, new, message):
 def test_a_bad_list_of_members_is_refused(consortium, members, message):
     with pytest.raises(InputError, match=message):
         create_roster(consortium / "new", key=consortium / "a.key", members=[consortium / name for name in members])
+
+
+def test_a_version_1_roster_takes_no_unsigned_payee_and_can_be_renewed(tmp_path):
+    (tmp_path / "old").write_text(
+        (STORED / "roster.toml").read_text().replace("[[members]]", '[[members]]\npayee = "x"')
+    )
+    with pytest.raises(InputError, match="changed after"):
+        Roster.load(tmp_path / "old")
+    joiner = create_key("c", tmp_path / "c.key", payee="V-17")
+    renew_roster(STORED / "roster.toml", tmp_path / "new", key=STORED / "a.key", add=[joiner], remove=["Test B"])
+    old, new, key = (
+        Roster.load(STORED / "roster.toml"),
+        Roster.load(tmp_path / "new"),
+        PrivateKey.load(STORED / "a.key"),
+    )
+    assert {member.name: member.payee for member in new.members} == {"Test A": None, "c": "V-17"}
+    assert old.secret(key) != new.secret(key) == new.secret(PrivateKey.load(tmp_path / "c.key"))
+    with pytest.raises(InputError, match="not on the roster"):
+        renew_roster(tmp_path / "new", tmp_path / "coup", key=STORED / "b.key", add=[STORED / "b.key.pub"])
+
+
+def test_version_2_files_open():
+    roster = Roster.load(STORED.with_name("version_2") / "roster.toml")
+    assert roster.fingerprint == "11ce28dd6302c110337d65639a8901c06c03bcb8a1235a3b965638ddef005449"
+    assert roster.weights == "ab" * 32 and roster.secret(PrivateKey.load(STORED / "a.key"))
+    assert roster.member("c").payee == PublicKey.load(STORED.with_name("version_2") / "c.key.pub").payee == "V-17"

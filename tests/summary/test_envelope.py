@@ -1,19 +1,23 @@
+import json
+import tracemalloc
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.errors import PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.secret import Secret
-from drdv_fl.summary.envelope import Occasion, open_reply, sign_reply
+from drdv_fl.summary.envelope import MAX_BYTES, Occasion, open_reply, sign_reply
 from tests import cases
 
 KEY = PrivateKey.for_rehearsal("Zürich", cases.SECRET)
 NOW = Occasion("roster", "2027", "policy")
 SUMMARY = cases.summary(cases.rows(60))
+PEERS = {name: cases.summary(data) for name, data in cases.parties((60, 90), seed=1).items()}
 REPLY = sign_reply(SUMMARY, KEY, NOW)
 
 
@@ -33,6 +37,53 @@ def test_any_change_is_refused(position, change, cut):
     altered = REPLY[:position] + (b"" if cut else bytes([REPLY[position] ^ change]) + REPLY[position + 1 :])
     with pytest.raises(PartyError):
         opened(altered)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+FIELDS = ["kind", "version", "party", "occasion", "content", "features", "outputs", "classes", "recipe"]
+
+
+@settings(max_examples=150)
+@given(
+    changes=st.dictionaries(st.sampled_from(FIELDS), JSON | st.integers(0, 5000), max_size=2),
+    splice=st.tuples(st.integers(0, 2**18), st.sampled_from([0, 8, 8, 2**18]), st.binary(min_size=8, max_size=8)),
+)
+def test_whatever_a_member_signs_is_valued_or_flagged(changes, splice):
+    line, arrays = REPLY[64:].split(b"\n", 1)
+    header, (start, length, junk) = json.loads(line), splice
+    for field, value in sorted(changes.items(), key=lambda change: change[0] == "content"):
+        (header if field in header else header["content"])[field] = value
+    start = max(0, len(arrays) - 8 - start % 12000 // 8 * 8) if start % 3 else start % len(arrays)
+    body = json.dumps(header).encode() + b"\n" + arrays[:start] + junk[:length] + arrays[start + length :]
+    try:
+        _, content = opened(KEY.sign(body) + body)
+    except PartyError as error:
+        content = error.flag
+    valuation = value_summaries(PEERS | {"x": content}, rehearsal=True)
+    assert sum(valuation.shares.values()) + sum(valuation.held.values()) == pytest.approx(1)
+
+
+@settings(max_examples=200)
+@given(st.binary(max_size=300) | st.builds(lambda depth: bytes(64) + b"[" * depth + b"\n", st.integers(0, 10**5)))
+def test_noise_is_malformed(reply):
+    with pytest.raises(PartyError) as caught:
+        opened(reply)
+    assert caught.value.flag is Flag.MALFORMED
+
+
+def test_an_oversized_reply_or_claim_allocates_nothing():
+    body = REPLY[64:].replace(b'"features":48', b'"features":4096')
+    huge, claim = REPLY + bytes(MAX_BYTES), KEY.sign(body) + body
+    tracemalloc.start()
+    with pytest.raises(PartyError, match="too large"):
+        opened(huge)
+    found, (_, peak) = opened(claim), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found[1] is Flag.WRONG_SHAPE and peak < 10**5
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,47 @@
+"""The model and the data that a user names on the command line."""
+
+import inspect
+import pkgutil
+import sys
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drdv_fl.errors import InputError
+
+
+def imported(reference: str) -> Any:
+    """The object that "package.module:name" names, looked for in the working folder too."""
+    sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(reference)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import {reference!r} ({error}). Write it as module:name.") from error
+    if not callable(found):
+        raise InputError(f"{reference!r} is a {type(found).__name__}. Name a class or a function, as module:name.")
+    return found
+
+
+def loader(data: str, node_config: str) -> Callable[[], Any]:
+    """A function of a Flower app gets a Context with that node config, so the same code serves both routes."""
+    if data.lower().endswith(".npz"):
+        return partial(_arrays, data)
+    load: Callable[..., Any] = imported(data)
+    if not any(p.default is p.empty for p in inspect.signature(load).parameters.values()):
+        return load
+    from flwr.app import Context, RecordDict
+    from flwr.common.config import parse_config_args
+
+    return partial(load, Context(0, 0, parse_config_args([node_config] if node_config else None), RecordDict(), {}))
+
+
+def _arrays(path: str) -> tuple[Any, Any]:
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return arrays["X"], arrays["y"]
+    except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path!r} must hold the plain arrays X and y, as numpy.savez writes them: {error}") from error

@@ -1,0 +1,49 @@
+"""Run four simulated hospitals on Flower's deployment engine, on this machine, and check the result.
+
+It starts one SuperLink and four SuperNodes on loopback, with TLS and node authentication, runs strategies/deviation
+with a roster, verifies the ledger, and stops them all. Everything that it makes goes into a new folder.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from federation import LocalFederation
+
+import drdv_fl
+
+APP = Path(__file__).resolve().parent.parent / "strategies" / "deviation"
+HOSPITALS = ["north", "east", "south", "west"]
+
+
+def main(folder: Path, rounds: int) -> None:
+    folder.mkdir(parents=True)
+    publics = [drdv_fl.create_key(name, folder / f"{name}.key") for name in HOSPITALS]
+    roster = folder / "roster.toml"
+    drdv_fl.create_roster(roster, key=folder / f"{HOSPITALS[0]}.key", members=publics)
+
+    with LocalFederation(folder / "flower") as federation:
+        for position, name in enumerate(HOSPITALS):
+            config = {"partition-id": position, "num-partitions": len(HOSPITALS)}
+            federation.add_node(name, config | {"drdv-key": folder / f"{name}.key", "drdv-roster": roster})
+        print("Training and valuing. This takes a minute or two.", flush=True)
+        settings = {"roster": roster, "out": folder / "draft", "ledger": folder / "ledger", "num-server-rounds": rounds}
+        federation.submit(APP, settings).wait()
+
+    # flwr run exits with 0 even when the run fails.
+    if not (folder / "draft" / "payouts.csv").exists():
+        sys.exit(f"The run failed. Its logs are in {folder / 'flower'}.")
+    for name, amount in drdv_fl.Ledger(folder / "ledger").allocation().amounts.items():
+        print(f"{name:6} EUR {amount:,}")
+    print(*drdv_fl.verify(folder / "draft", audit=folder / "ledger").checked, sep="\n")
+    print(f"The report is {folder / 'draft' / 'report.html'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path, help="a new folder")
+    parser.add_argument("--rounds", type=int, default=1)
+    options = parser.parse_args()
+    if options.folder.exists():
+        parser.error(f"{options.folder} already exists")
+    main(options.folder.absolute(), options.rounds)
