@@ -1,15 +1,14 @@
 """The server's side: a strategy that values the parties around another strategy's training."""
 
-import inspect
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from logging import ERROR, INFO, WARNING
 from pathlib import Path
 from typing import Any, cast
 
-from flwr.app import ArrayRecord, MetricRecord
+from flwr.app import ArrayRecord
 from flwr.common import log
 from flwr.server.strategy import Strategy as LegacyStrategy
 from flwr.serverapp import Grid
@@ -27,6 +26,7 @@ from drdv_fl.flower.gather import Gathering
 from drdv_fl.flower.grid import InProcessGrid
 from drdv_fl.flower.legacy import start_legacy
 from drdv_fl.flower.messages import Request
+from drdv_fl.flower.rounds import Start, watched
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.ledger import Ledger, ledger_for
@@ -152,9 +152,11 @@ class DRDVStrategy(Strategy):
             for flag in flags:
                 log(WARNING, "Party %r is flagged %s. %s", name, flag, flag.reason)
 
-        attendance = AttendanceGrid(grid)
-        start = self._with_checkpoints(assessment, attendance, initial_arrays, *args, **kwargs)
-        result = cast(RewardedResult, start())
+        attendance, inner = AttendanceGrid(grid), self.strategy
+        start: Start = inner.start if isinstance(inner, Strategy) else partial(start_legacy, inner)
+        if self.every:
+            start = watched(start, self.every, assessment.add_checkpoint)
+        result = cast(RewardedResult, start(attendance, initial_arrays, *args, **kwargs))
 
         # From here on nothing may cost the caller the trained model.
         assessment.add_latecomers(partial(allocate, policy=self.rewards))
@@ -167,30 +169,6 @@ class DRDVStrategy(Strategy):
         if self.ledger:
             self._record(self.ledger, result, assessment, folder)
         return result
-
-    def _with_checkpoints(self, assessment: Assessment, *args: Any, **kwargs: Any) -> Callable[[], Result]:
-        """The inner strategy's `start`, whose `evaluate_fn` is where every strategy shows each round's weights."""
-        inner = self.strategy
-        start: Callable[..., Result] = inner.start if isinstance(inner, Strategy) else partial(start_legacy, inner)
-        if (every := self.every) is None:
-            return partial(start, *args, **kwargs)
-        call = inspect.signature(start).bind(*args, **kwargs)
-        if "evaluate_fn" in call.signature.parameters:
-            named = call.arguments
-        else:
-            variadic = [p.name for p in call.signature.parameters.values() if p.kind is p.VAR_KEYWORD]
-            if not variadic:
-                raise InputError("every= needs a strategy whose start takes an evaluate_fn.")
-            named = call.arguments.setdefault(variadic[0], {})
-        evaluate = named.get("evaluate_fn")
-
-        def after_round(server_round: int, arrays: ArrayRecord) -> MetricRecord | None:
-            if server_round and server_round % every == 0:
-                assessment.add_checkpoint(server_round, arrays)
-            return evaluate(server_round, arrays) if evaluate else None
-
-        named["evaluate_fn"] = after_round
-        return partial(start, *call.args, **call.kwargs)
 
     def _record(self, ledger: Ledger, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
         occasion = self._request.occasion
