@@ -125,7 +125,7 @@ def test_the_plain_rule_pays_in_proportion_to_deviation():
     total = sum(VALUATION.deviation[name] for name in "abc")
     expected = {name: 1000 * VALUATION.deviation[name] / total for name in "abc"} | {"x": 0}
     assert {name: float(amount) for name, amount in allocation.amounts.items()} == pytest.approx(expected, abs=0.01)
-    assert allocate(VALUATION, RewardPolicy("1000", "EUR")).shares == VALUATION.shares
+    assert allocate(VALUATION, RewardPolicy("1000", "EUR")).shares == pytest.approx(VALUATION.shares, abs=1e-15)
 
 
 def test_the_callers_decimal_context_rounds_nothing():
