@@ -10,6 +10,8 @@ from drdv_fl.errors import InputError
 
 Device = str | torch.device
 
+MAX_CUDA_BATCH_BYTES = 2**32
+
 
 def resolve_device(device: Device) -> torch.device:
     """Turn "auto" into CUDA where there is a card and the CPU elsewhere."""
@@ -22,6 +24,16 @@ def resolve_device(device: Device) -> torch.device:
     if resolved.type == "cuda" and not torch.cuda.is_available():
         raise InputError(f"device={device!r} was asked for, but torch finds no CUDA card. Use 'auto' or 'cpu'.")
     return resolved
+
+
+def free_bytes(device: torch.device) -> int:
+    """What a CUDA card has left, including what torch holds and does not use."""
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def batch_bytes(device: torch.device, on_cpu: int) -> int:
+    """How much one batch of work may take. A CPU is quickest near its cache's size, and a card on large batches."""
+    return min(MAX_CUDA_BATCH_BYTES, free_bytes(device) // 8) if device.type == "cuda" else on_cpu
 
 
 def as_tensor(array: Any, what: str) -> Tensor:

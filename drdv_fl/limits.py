@@ -7,7 +7,7 @@ MIN_FEATURES = 16
 MAX_FEATURES = 4096
 MAX_OUTPUTS = 256
 TALLY_CELLS = 2**15
-MAX_PARTIES = 500
+MAX_PARTIES = 1000
 MAX_NAME_LENGTH = 100
 
 MIN_ROWS = 20
@@ -28,4 +28,4 @@ def checked_name(name: str, what: str = "A party's name") -> str:
 
 def check_party_count(count: int) -> None:
     if count > MAX_PARTIES:
-        raise InputError(f"At most {MAX_PARTIES} parties can be valued together, got {count:,}.")
+        raise InputError(f"At most {MAX_PARTIES:,} parties can be valued together, got {count:,}.")

@@ -1,17 +1,17 @@
 """Which summaries can be valued together: the checks that need no model."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 from statistics import median, median_high, median_low
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from drdv_fl.contributions.overlap import tally_fits
 from drdv_fl.errors import ConsortiumError
 from drdv_fl.flags import Flag
-from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.summary import Summary, unpack
 
 # Against the median party.
 MAX_NORM_RATIO = 4
@@ -27,103 +27,117 @@ class _Sizes(NamedTuple):
     norm: float  # the features' mean squared norm
     variance: float  # the features' total variance
     spread: float  # the labels' standard deviation
+    finite: float  # this and the next are 1 or 0
+    possible: float
 
 
-def admit(replies: Mapping[str, Summary | Flag]) -> tuple[dict[str, Summary], dict[str, Flag]]:
+def admit(replies: Mapping[str, Summary | Flag], device: torch.device) -> tuple[dict[str, Summary], dict[str, Flag]]:
     """Split `replies` into usable summaries and flagged parties.
 
     The summaries come in an order set by their content, so no result depends on names or on arrival.
     """
     flagged = {name: reply for name, reply in replies.items() if isinstance(reply, Flag)}
-    usable = {name: reply for name, reply in replies.items() if isinstance(reply, Summary)}
+    sent = {name: reply for name, reply in replies.items() if isinstance(reply, Summary)}
+    scratch = torch.empty(max((s.width for s in sent.values()), default=0) ** 2, dtype=torch.float64, device=device)
+    figures = scratch.new_empty(len(sent), len(_Sizes._fields))
+    for summary, row in zip(sent.values(), figures, strict=True):
+        row.copy_(_measure(summary, scratch))
+    sizes = {name: _Sizes(*row) for name, row in zip(sent, figures.tolist(), strict=True)}
 
-    def set_aside(name: str, flag: Flag) -> None:
-        flagged[name] = flag
-        del usable[name]
+    def usable() -> list[str]:
+        return [name for name in sent if name not in flagged]
 
-    sizes: dict[str, _Sizes] = {}
-    for name, summary in list(usable.items()):
-        gram, d = summary.gram(), summary.features
-        if fault := _fault(gram, summary):
-            set_aside(name, fault)
-        else:
-            norm, mean = float(gram.diagonal()[:d].sum() / gram[d, d]), gram[d, :d] / gram[d, d]
-            spread = 1.0 if summary.classes else float(label_spread(gram, d).max())
-            sizes[name] = _Sizes(float(gram[d, d]), norm, max(0.0, norm - float(mean @ mean)), spread)
+    flagged |= {name: fault for name in sent if (fault := _fault(sizes[name], sent[name]))}
+    kinds = {name: (s.recipe, s.features, s.classes is None and s.outputs) for name, s in sent.items()}
+    flagged |= misfits({name: kinds[name] for name in usable()})
+    fitting = {name: sizes[name] for name in usable()}
+    flagged |= outlying_labels({name: size.spread for name, size in fitting.items()}) | _outlying_inputs(fitting)
+    require_two(usable(), flagged)
+    return {name: sent[name] for name in sorted(usable(), key=lambda name: (sizes[name], name))}, flagged
 
-    for name in _misfits(usable):
-        set_aside(name, Flag.MISMATCH)
 
-    for name, flag in _outliers({name: sizes[name] for name in usable}).items():
-        set_aside(name, flag)
-
+def require_two(usable: Collection[str], flagged: Mapping[str, Flag]) -> None:
     if len(usable) < 2:
         lines = [f"\n  {name!r}: {flag}. {flag.reason}" for name, flag in sorted(flagged.items())]
         raise ConsortiumError(
-            f"A valuation needs at least two usable parties, got {len(usable)} of {len(replies)}." + "".join(lines)
+            f"A valuation needs at least two usable parties, got {len(usable)} of {len(usable) + len(flagged)}."
+            + "".join(lines)
         )
-    return {name: usable[name] for name in sorted(usable, key=lambda name: (sizes[name], name))}, flagged
 
 
-def _outliers(sizes: Mapping[str, _Sizes]) -> dict[str, Flag]:
-    if not sizes:
-        return {}
-    _, norms, variances, spreads = zip(*sizes.values(), strict=True)
-    max_norm, min_variance = MAX_NORM_RATIO * median(norms), MIN_VARIANCE_RATIO * median_low(variances)
-    min_spread, max_spread = median_low(spreads) / MAX_LABEL_RATIO, median_high(spreads) * MAX_LABEL_RATIO
-    labels = {name: Flag.OUTLYING_LABELS for name, size in sizes.items() if not min_spread <= size.spread <= max_spread}
-    inputs = [name for name, size in sizes.items() if size.norm > max_norm or size.variance < min_variance]
-    return labels | dict.fromkeys(inputs, Flag.OUTLYING_INPUTS)
-
-
-def _fault(gram: Tensor, summary: Summary) -> Flag | None:
-    if not np.isfinite(summary.packed).all():
-        return Flag.NOT_FINITE
-    d = summary.features
-    rows, sums, squares = gram[d, d], gram[d, d + 1 :], gram[d + 1 :, d + 1 :]
-    if rows == 0:
-        return Flag.NO_ROWS
-    if not (1 <= rows <= MAX_ROWS and rows == rows.round() and _is_gram_matrix(gram, d)):
-        return Flag.IMPOSSIBLE
-    tally = summary.tally.astype(np.float64)
-    if np.abs(tally).sum() > rows or tally @ tally < rows / 4:  # each row adds about 1 to its square, or more
-        return Flag.IMPOSSIBLE
-    if summary.classes is not None:
-        one_hot = sums.sum() == rows and sums.equal(sums.round()) and squares.equal(sums.diag())
-        return None if one_hot else Flag.IMPOSSIBLE
-    return None if label_spread(gram, d).any() else Flag.CONSTANT_LABELS
-
-
-def label_spread(gram: Tensor, features: int) -> Tensor:
-    """Each label column's standard deviation, (outputs,); zero where it is mere rounding."""
-    rows = gram[features, features]
-    mean_square = gram.diagonal()[features + 1 :] / rows
-    variance = mean_square - (gram[features, features + 1 :] / rows).square()
-    return torch.where(variance > TOLERANCE * mean_square, variance, 0).sqrt()
-
-
-def _is_gram_matrix(gram: Tensor, features: int) -> bool:
-    """Whether `gram` is positive semidefinite, with the features and each other column on a scale of 1."""
-    scale = gram.diagonal().clone()
-    scale[:features] = scale[:features].sum()
-    if not 0 < scale[0] < torch.inf or (scale < 0).any():
-        return False
-    scale = scale.clamp(min=torch.finfo(scale.dtype).tiny).rsqrt()
-    scaled = gram * scale * scale[:, None]
-    scaled.diagonal().add_(TOLERANCE)
-    return bool(scaled.isfinite().all() and torch.linalg.cholesky_ex(scaled, upper=True).info == 0)
-
-
-def _misfits(summaries: Mapping[str, Summary]) -> list[str]:
-    """The parties outside the largest group of summaries that were made the same way."""
-    kinds = {name: (s.recipe, s.features, s.classes is None and s.outputs) for name, s in summaries.items()}
+def misfits(kinds: Mapping[str, Hashable]) -> dict[str, Flag]:
+    """The parties outside the largest group whose replies were made the same way."""
     ranked = Counter(kinds.values()).most_common()
     if len(ranked) < 2:
-        return []
+        return {}
     groups = [sorted(name for name in kinds if kinds[name] == kind) for kind, _ in ranked]
     if len(groups[0]) == len(groups[1]):
         raise ConsortiumError(
             f"The parties used different models, secrets, tasks or feature sizes, and no group is the largest: "
             f"{sorted(groups)}. A model instance must have the same weights at every party; a factory always does."
         )
-    return [name for group in groups[1:] for name in group]
+    return {name: Flag.MISMATCH for group in groups[1:] for name in group}
+
+
+def outlying_labels(spreads: Mapping[str, float]) -> dict[str, Flag]:
+    values = list(spreads.values()) or [0.0]
+    low, high = median_low(values) / MAX_LABEL_RATIO, median_high(values) * MAX_LABEL_RATIO
+    return {name: Flag.OUTLYING_LABELS for name, spread in spreads.items() if not low <= spread <= high}
+
+
+def _outlying_inputs(sizes: Mapping[str, _Sizes]) -> dict[str, Flag]:
+    if not sizes:
+        return {}
+    max_norm = MAX_NORM_RATIO * median(size.norm for size in sizes.values())
+    min_variance = MIN_VARIANCE_RATIO * median_low(size.variance for size in sizes.values())
+    return {name: Flag.OUTLYING_INPUTS for name, s in sizes.items() if s.norm > max_norm or s.variance < min_variance}
+
+
+def _fault(sizes: _Sizes, summary: Summary) -> Flag | None:
+    if not sizes.finite:
+        return Flag.NOT_FINITE
+    if sizes.rows == 0:
+        return Flag.NO_ROWS
+    if not (sizes.possible and 1 <= sizes.rows <= MAX_ROWS and sizes.rows.is_integer()):
+        return Flag.IMPOSSIBLE
+    if not tally_fits(summary.tally, sizes.rows):
+        return Flag.IMPOSSIBLE
+    return None if sizes.spread else Flag.CONSTANT_LABELS
+
+
+def _measure(summary: Summary, scratch: Tensor) -> Tensor:
+    """The fields of `_Sizes`. Nothing here waits for the device, or allocates a matrix."""
+    d = summary.features
+    gram = unpack(summary.packed, scratch[: summary.width**2].view(summary.width, -1))
+    finite = torch.stack(gram.aminmax()).isfinite().all()
+    rows, sums, squares = gram[d, d].clone(), gram[d, d + 1 :], gram[d + 1 :, d + 1 :]
+    norm, mean = gram.diagonal()[:d].sum() / rows, gram[d, :d] / rows
+    if summary.classes is None:
+        spread, labels_fit = label_spread(gram[d:, d:]).max(), finite
+    else:
+        spread = torch.ones_like(rows)
+        labels_fit = (sums.sum() == rows) & (sums == sums.round()).all() & (squares == sums.diag()).all()
+    variance = (norm - mean @ mean).clamp(min=0)
+    return torch.stack([rows, norm, variance, spread, finite, labels_fit & _is_gram_matrix(gram, d)])
+
+
+def label_spread(corner: Tensor) -> Tensor:
+    """From the Gram matrix of [1 | Y] to each label's standard deviation; zero where that is mere rounding."""
+    mean_square = corner.diagonal()[1:] / corner[0, 0]
+    variance = mean_square - (corner[0, 1:] / corner[0, 0]).square()
+    return torch.where(variance > TOLERANCE * mean_square, variance, 0).sqrt()
+
+
+def _is_gram_matrix(gram: Tensor, features: int) -> Tensor:
+    """Whether `gram` is positive semidefinite, with the features and each other column on a scale of 1.
+
+    It is overwritten.
+    """
+    scale = gram.diagonal().clone()
+    scale[:features] = scale[:features].sum()
+    positive = (scale[0] > 0) & scale[0].isfinite() & (scale >= 0).all()
+    scale = scale.clamp(min=torch.finfo(scale.dtype).tiny).rsqrt()
+    gram.mul_(scale).mul_(scale[:, None]).diagonal().add_(TOLERANCE)
+    status = torch.empty((), dtype=torch.int32, device=gram.device)
+    torch.linalg.cholesky_ex(gram.mT, out=(gram.mT, status))
+    return positive & (status == 0) & gram.diagonal().isfinite().all()

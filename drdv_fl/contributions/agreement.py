@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from drdv_fl.contributions.moments import Moments, trace
+from drdv_fl.contributions.moments import Moments, trace, votes
 from drdv_fl.contributions.ridge import MAX_LEVERAGE, choose_ridge, fit
 
 PRIOR_REAL = 0.9
@@ -26,8 +26,9 @@ class Agreement:
     precision: Tensor  # 1 / the standard error of that correlation
     real: Tensor  # the probability that its labels are real
     relative: Tensor  # its effect over its peers', drawn towards 1 as far as it is noise
+    varies: Tensor  # whether it has more than one class
     usual: Tensor  # the correlation that a party of average balance would have, ()
-    signal: float  # the mean squared z that honest parties of these sizes would reach
+    signal: Tensor  # the mean squared z that honest parties of these sizes would reach, ()
 
     @property
     def z(self) -> Tensor:
@@ -35,7 +36,7 @@ class Agreement:
 
     @property
     def doubtful(self) -> Tensor:
-        return (self.real < DOUBTFUL_BELOW) | (self.z < CONTRARY_Z)
+        return self.varies & ((self.real < DOUBTFUL_BELOW) | (self.z < CONTRARY_Z))
 
     def real_with_one_class(self, rows: Tensor) -> float:
         """The chance for another party, which shows nothing either way: its few cases may have been withheld."""
@@ -44,23 +45,32 @@ class Agreement:
 
 
 def measure_agreement(moments: Moments) -> Agreement:
-    """Compare each party with the others.
+    """The agreement with the ridge model of all these parties."""
+    own, peers = _correlations(moments.weighted(moments.votes / moments.rows).centred(), moments.rows)
+    return compare_correlations(own, peers, moments.rows, moments.balance, label_dimensions(moments.within()[2]))
+
+
+def label_dimensions(covariances: Tensor) -> Tensor:
+    """The effective number of independent label columns, from their covariance matrices."""
+    return trace(covariances).square() / covariances.square().sum((-2, -1))
+
+
+def compare_correlations(own: Tensor, peers: Tensor, rows: Tensor, balance: Tensor, dimensions: Tensor) -> Agreement:
+    """Compare each party with the others, by its labels' correlations with everyone's model and with its peers'.
 
     Its effect is atanh(correlation) / balance, which unlike the correlation hardly depends on how rare its cases are.
     """
-    rows, votes, varies = moments.rows, moments.votes, moments.balance > 0
-    labels = moments.within()[2]
-    dimensions = torch.where(varies, trace(labels).square() / labels.square().sum((1, 2)), 1)
+    varies = balance > 0
+    dimensions = torch.where(varies, dimensions, 1)
     precision = (rows * dimensions).sqrt()
-    own, peers = _correlations(moments.weighted(votes / rows).centred(), rows)
     # A party could fit labels that run against its peers' in a corner of its own, so that counts against it.
     correlation = (own + 2 * dimensions * (peers + 1 / precision).clamp(max=0)).clamp(-MAX_CORRELATION, MAX_CORRELATION)
 
-    weights = votes * moments.balance.square()
-    effect = torch.where(varies, correlation.atanh() / moments.balance, 0)
+    weights = votes(rows) * balance.square()
+    effect = torch.where(varies, correlation.atanh() / balance, 0)
     typical = ((weights @ effect - weights * effect) / (weights.sum() - weights)).nan_to_num(0, 0, 0).clamp(min=0)
-    usual_balance = moments.balance.sum() / varies.sum().clamp(min=1)
-    balance = torch.where(varies, moments.balance, usual_balance)
+    usual_balance = balance.sum() / varies.sum().clamp(min=1)
+    balance = torch.where(varies, balance, usual_balance)
     expected = (typical * balance).tanh() * precision
 
     real = _log_odds_real(correlation * precision, HONEST_EFFECT * expected).sigmoid()
@@ -71,17 +81,18 @@ def measure_agreement(moments: Moments) -> Agreement:
         precision,
         real=torch.where(varies, real, real.clamp(min=ONE_CLASS_REAL)),
         relative=torch.where(varies, relative, 1),
+        varies=varies,
         usual=(weights @ effect / weights.sum() * usual_balance).nan_to_num(0.0).clamp(min=0).tanh(),
-        signal=float(expected.square().mean()),
+        signal=expected.square().mean(),
     )
 
 
 def _correlations(moments: Moments, rows: Tensor) -> tuple[Tensor, Tensor]:
     """Of each party's labels with everyone's model, cross-validated, and with the other parties' model."""
     count, ridge = len(moments), choose_ridge(moments)
-    weights = fit(moments, ridge, 1 - torch.eye(count + 1, count).to(rows))
+    weights = fit(moments, ridge, 1 - torch.eye(count + 1, count, dtype=rows.dtype, device=rows.device))
     gram, cross, square = moments.within()
-    inverse = torch.linalg.inv(moments.gram.sum(0) + ridge * torch.eye(gram.shape[1]).to(gram))
+    inverse = torch.linalg.inv_ex(moments.gram.sum(0) + gram.new_full(gram.shape[1:2], ridge).diag()).inverse
     yy = trace(square)
 
     def products(weights: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from drdv_fl.contributions.moments import Moments
+from drdv_fl.contributions.moments import trace
 from drdv_fl.contributions.ramp import ramp
 from drdv_fl.contributions.stack import Stack
 
@@ -61,9 +61,8 @@ def find_echoes(parties: Stack, values: Tensor, axes: Tensor) -> Echoes:
     strengths = bands * values[count:]
     errors = (2 * strengths.square().sum(1)).sqrt() / strengths.sum(1)
 
-    metrics = minor * bands[:, None] @ minor.T
-    found = [_noise(party, major, metrics) for party in parties]
-    noise, expected = minor.T @ torch.stack([sums for sums, _ in found]), torch.stack([size for _, size in found]).T
+    noise, expected = _noise(parties, major, minor * bands[:, None] @ minor.T)
+    noise = minor.T @ noise
     scale = torch.where((expected > 0) & (moments.balance > 0), expected.rsqrt(), 0)
     products = torch.einsum("pac,ba,qac->bpq", noise, bands, noise)
 
@@ -81,20 +80,30 @@ def find_echoes(parties: Stack, values: Tensor, axes: Tensor) -> Echoes:
     return Echoes(excess[0].lerp(excess[1], large), errors[0].lerp(errors[1], large), shared)
 
 
-def _noise(party: Moments, major: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
-    """F'R for the residuals R of a least-squares fit on some axes, and its expected square in each of `metrics`.
+def _noise(parties: Stack, major: Tensor, metrics: Tensor) -> tuple[Tensor, Tensor]:
+    """F'R for the residuals R of each party's least-squares fit on some axes, and its expected square in `metrics`.
 
-    The pooled features have a mean square of 1 on each of the `major` axes.
+    The pooled features have a mean square of 1 on each of the `major` axes. Returns (parties, width, outputs) and
+    (metrics, parties).
     """
-    gram, cross, square = (part[0] for part in party.within())
-    rows, reach = party.rows[0], major.T @ gram
-    inner = reach @ major
-    # A fit on more axes than the rows span would leave no noise to measure, however many rows are claimed.
-    spreads = torch.linalg.eigvalsh(inner / rows)
-    count = min(int(rows) // ROWS_PER_FITTED_AXIS, int((spreads / (spreads + SPANNED_ABOVE)).sum() / 2))
-    inner.diagonal().add_(1e-8 * rows)
-    factor, both = torch.linalg.cholesky_ex(inner[:count, :count]).L, torch.cat([reach, major.T @ cross], dim=1)[:count]
-    fitted, explained = torch.linalg.solve_triangular(factor, both, upper=False).split([len(gram), cross.shape[1]], 1)
-    variance = (square.trace() - explained.square().sum()) / (rows - 1 - count).clamp(min=1)
-    spread = metrics.flatten(1) @ gram.flatten() - ((fitted @ metrics) * fitted).sum((1, 2))
-    return (cross - fitted.T @ explained).nan_to_num(0, 0, 0), variance * spread
+    thin, sums = parties.thin, parties.thin.gram[:, :, 0]
+    means, labels = sums / thin.rows[:, None], thin.cross[:, -1:]
+    noise = thin.cross - means[:, :, None] * labels
+    squares = trace(thin.square) - labels.square().sum((1, 2)) / thin.rows
+    expected, eye = sums.new_empty(len(metrics), len(sums)), torch.eye(major.shape[1]).to(major)
+    for party, (gram, rows) in enumerate(zip(parties, thin.rows.tolist(), strict=True)):
+        reach = major.T @ gram.addr_(sums[party], means[party], alpha=-1)
+        inner = reach @ major
+        # A fit on more axes than the rows span would leave no noise to measure, however many rows are claimed.
+        spanned = len(eye) - SPANNED_ABOVE * torch.linalg.inv_ex(inner / rows + SPANNED_ABOVE * eye).inverse.trace()
+        most = min(int(rows) // ROWS_PER_FITTED_AXIS, len(eye) // 2)
+        used = torch.arange(1, most + 1, device=eye.device)[:, None] <= spanned / 2
+        system = torch.where(used & used.T, (inner + 1e-8 * rows * eye)[:most, :most], eye[:most, :most])
+        both = torch.cat([reach[:most], major.T[:most] @ noise[party]], dim=1) * used
+        both = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(system).L, both, upper=False)
+        fitted, explained = both[:, : len(gram)], both[:, len(gram) :]
+        variance = (squares[party] - explained.square().sum()) / (rows - 1 - used.sum()).clamp(min=1)
+        spread = metrics.flatten(1) @ gram.flatten() - ((fitted @ metrics) * fitted).sum((1, 2))
+        noise[party] -= fitted.T @ explained
+        expected[:, party] = variance * spread
+    return noise.nan_to_num(0, 0, 0), expected

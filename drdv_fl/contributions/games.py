@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -39,22 +40,31 @@ def semivalues(games: Games, strata: list[Tensor]) -> Estimate:
     p's Shapley value is (v(all) - v(none)) / m plus the sum over s of c m / (s (m - s)). Its Banzhaf value is the sum
     of (2 c + (2 s / m - 1) mean(v)) C(m, s) / 2^(m - 1). So every coalition informs on every party.
     """
-    parties = len(strata) - 1
-    worths = torch.cat([games(part) for part in torch.cat(strata).split(COALITIONS_AT_ONCE)]).split(
-        [len(stratum) for stratum in strata]
+    parties, members = len(strata) - 1, torch.cat(strata)
+    worths = torch.cat([games(part) for part in members.split(COALITIONS_AT_ONCE)])
+    sizes, counts, sampled, weights, chances = _constants(tuple(map(len, strata)), members.device)
+    stratum = members.sum(1).long()
+    means = torch.segment_reduce(worths, "mean", lengths=counts[:, 0].long(), unsafe=True)
+    membership = (members - (sizes / parties)[stratum]).T
+    surprise = (worths - means[stratum]) / (counts - sampled)[stratum]
+    weighted, last = weights[stratum] * surprise, slice(-1 - parties, -1)
+    return Estimate(
+        shapley=(worths[-1] - worths[0]) / parties + membership @ weighted,
+        variance=membership.square() @ (sampled[stratum] * weighted.square()),
+        banzhaf=membership @ (2 * chances[stratum] * surprise) + (chances * (2 * sizes / parties - 1) * means).sum(0),
+        leave_one_out=worths[-1] - (1 - members[last]).T @ worths[last],
     )
-    shapley = ((worths[-1] - worths[0]) / parties).repeat(parties, 1)
-    variance, banzhaf = torch.zeros_like(shapley), torch.zeros_like(shapley)
-    for size, (members, worth) in enumerate(zip(strata, worths, strict=True)):
-        complete, mean = len(members) == math.comb(parties, size), worth.mean(0)
-        membership, surprise = (members - size / parties).T, (worth - mean) / (len(members) - (not complete))
-        covariance = membership @ surprise
-        weight = parties / max(1, size * (parties - size))
-        shapley += weight * covariance
-        banzhaf += (2 * covariance + (2 * size / parties - 1) * mean) * (math.comb(parties, size) / 2 ** (parties - 1))
-        if not complete:
-            variance += weight**2 * membership.square() @ surprise.square()
-    return Estimate(shapley, variance, banzhaf, worths[-1] - (1 - strata[-2]).T @ worths[-2])
+
+
+@lru_cache(maxsize=4)
+def _constants(counts: tuple[int, ...], device: torch.device) -> Tensor:
+    """For each size: itself, its coalitions, whether they are a sample, and its Shapley and Banzhaf weights."""
+    m = len(counts) - 1
+    rows = [
+        (s, count, count < math.comb(m, s), m / max(1, s * (m - s)), math.comb(m, s) / 2 ** (m - 1))
+        for s, count in enumerate(counts)
+    ]
+    return torch.tensor(rows, dtype=torch.float64, device=device).T[:, :, None]
 
 
 def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, device: torch.device) -> list[Tensor]:
@@ -78,4 +88,4 @@ def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, d
         members = np.zeros((count, parties))
         np.put_along_axis(members, chosen, 1, axis=1)
         strata.append(members)
-    return [torch.from_numpy(members).to(device) for members in strata]
+    return list(torch.from_numpy(np.concatenate(strata)).to(device).split(list(map(len, strata))))

@@ -1,7 +1,7 @@
 """How far each share would move with another sample of the same hospitals' patients."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -10,9 +10,8 @@ from torch import Tensor
 from drdv_fl.contributions.agreement import Agreement, measure_agreement
 from drdv_fl.contributions.gains import COARSE_AXES, game_ridge, worth
 from drdv_fl.contributions.games import Estimate, draw_coalitions, semivalues
-from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.screen import Pool
-from drdv_fl.contributions.shares import split
+from drdv_fl.contributions.shares import Holdings, split
 
 REPLICATES = 17
 COALITIONS = 256
@@ -21,52 +20,68 @@ STEP = 0.5
 QUANTILE = 2.12  # Student's t for 95%, with 16 degrees of freedom
 UNEVEN_NOISE = 2  # some rows are noisier than others, which widens the error of counting repeats
 
+# From each party's Gram matrix, (parties, width, width), to the agreement and the gains.
+Rescore = Callable[[Tensor], tuple[Agreement, Tensor]]
 
-def share_margins(pool: Pool, agreement: Agreement, gains: Estimate, generator: np.random.Generator) -> Tensor:
+
+def pool_margins(pool: Pool, gains: Estimate, generator: np.random.Generator) -> Tensor:
+    """`share_margins` for summaries, which are resampled on fewer axes."""
+    moments, echoes = pool.moments.leading(COARSE_AXES), pool.echoes
+    ridge, strata = game_ridge(moments), draw_coalitions(len(moments), COALITIONS, generator, moments.gram.device)
+    width = moments.gram.shape[1]
+
+    def rescore(joint: Tensor) -> tuple[Agreement, Tensor]:
+        (gram, cross), (_, square) = (part.tensor_split([width], 2) for part in joint.tensor_split([width], 1))
+        moved = replace(moments, gram=gram, cross=cross, square=square).centred()
+        return measure_agreement(moved), semivalues(lambda s: worth(moved, ridge, s)[:, :1], strata).shapley[:, 0]
+
+    def recount(noise: Tensor) -> Holdings:
+        moved = replace(echoes, excess=echoes.excess * (1 + UNEVEN_NOISE * echoes.error * noise))
+        return replace(pool.holdings, repeats=moved.repeats, counted=pool.rows * moved.discount)
+
+    top, bottom = torch.cat([moments.gram, moments.cross], 2), torch.cat([moments.cross.mT, moments.square], 2)
+    return share_margins(torch.cat([top, bottom], 1), rescore, recount, pool.agreement, gains, generator)
+
+
+def share_margins(
+    grams: Tensor,
+    rescore: Rescore,
+    recount: Callable[[Tensor], Holdings],
+    agreement: Agreement,
+    gains: Estimate,
+    generator: np.random.Generator,
+) -> Tensor:
     """The half-width of each party's 95% interval for the logarithm of its share, (parties,).
 
-    Gaussian resamples of the summaries, on fewer axes, show how far the scores move. Those moves, and the errors of
-    sampling coalitions and counting repeats, are added to the real scores, and the pot is split again.
+    Gaussian resamples of the parties' `grams` show how far the scores move. Those moves, and the errors of sampling
+    coalitions and counting repeats, are added to the real scores, and the pot is split again. `recount` gives the
+    holdings with the count of repeats off by some standard errors.
     """
-    moments = pool.moments.leading(COARSE_AXES)
-    ridge, strata = game_ridge(moments), draw_coalitions(len(moments), COALITIONS, generator, moments.gram.device)
 
-    def scores(moments: Moments) -> Tensor:
-        found = measure_agreement(moments)
-        values = semivalues(partial(worth, moments, ridge), strata).shapley[:, 0]
-        return torch.stack([found.real, found.relative, values])
-
-    offset, root = (
-        torch.stack([agreement.real, agreement.relative, gains.shapley[:, 0]]) - scores(moments),
-        _root(moments),
-    )
+    def scores(agreement: Agreement, gains: Tensor) -> Tensor:
+        return torch.stack([agreement.real, agreement.relative, gains])
 
     def normal(*shape: int) -> Tensor:
-        return STEP * torch.from_numpy(generator.standard_normal(shape)).to(root)
+        return STEP * torch.from_numpy(generator.standard_normal(shape)).to(grams)
+
+    offset, root = scores(agreement, gains.shapley[:, 0]) - scores(*rescore(grams)), _root(grams)
+    rows = recount(grams.new_zeros(len(grams))).counted[:, None, None]
 
     def replicate() -> Tensor:
-        real, relative, values = scores(_resampled(moments, root, normal(*root.shape))) + offset
+        # To first order, the moments of as many Gaussian rows with the same second moments.
+        noise = normal(*root.shape)
+        moved = root + root @ (noise + noise.mT) / (8 * rows).sqrt()
+        real, relative, values = scores(*rescore(moved @ moved.mT)) + offset
         agreed = replace(agreement, real=real.clamp(min=agreement.real / 2), relative=relative.clamp(min=0))
-        excess = pool.echoes.excess * (1 + UNEVEN_NOISE * pool.echoes.error * normal(len(root)))
-        echoes = replace(pool.echoes, excess=excess)
-        counted = replace(pool, echoes=echoes, moments=moments.weighted(echoes.discount / pool.echoes.discount))
-        return split(counted, agreed, values + gains.variance[:, 0].sqrt() * normal(len(root))).shares
+        holdings = recount(normal(len(root)))
+        return split(holdings, agreed, values + gains.variance[:, 0].sqrt() * normal(len(root))).shares
 
     return QUANTILE / STEP * torch.stack([replicate() for _ in range(REPLICATES)]).log().std(0)
 
 
-def _root(moments: Moments) -> Tensor:
-    """The symmetric square root of each party's Gram matrix of [F | Y]."""
-    top, bottom = torch.cat([moments.gram, moments.cross], 2), torch.cat([moments.cross.mT, moments.square], 2)
-    values, vectors = torch.linalg.eigh(torch.cat([top, bottom], 1))
+def _root(grams: Tensor) -> Tensor:
+    """The symmetric square root of each matrix."""
+    values, vectors = torch.linalg.eigh(grams)
     return torch.as_tensor(
         vectors * torch.where(values > 1e-10 * values[:, -1:], values, 0).sqrt()[:, None] @ vectors.mT
     )
-
-
-def _resampled(moments: Moments, root: Tensor, noise: Tensor) -> Moments:
-    """To first order, the moments of as many Gaussian rows with the same second moments."""
-    moved = root + root @ (noise + noise.mT) / (8 * moments.rows[:, None, None]).sqrt()
-    joint, width = moved @ moved.mT, moments.gram.shape[1]
-    parts = {"gram": joint[:, :width, :width], "cross": joint[:, :width, width:], "square": joint[:, width:, width:]}
-    return replace(moments, **parts).centred()

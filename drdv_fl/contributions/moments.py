@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 
@@ -26,8 +27,7 @@ class Moments:
 
     @property
     def votes(self) -> Tensor:
-        """Rows, capped at the median party's, for where the majority of hospitals must decide and not that of rows."""
-        return self.rows.clamp(max=self.rows.quantile(0.5))
+        return votes(self.rows)
 
     def select(self, parties: Sequence[int]) -> "Moments":
         if list(parties) == list(range(len(self))):
@@ -53,8 +53,19 @@ class Moments:
 
     def leading(self, count: int) -> "Moments":
         """With only the first `count` features and the constant."""
-        kept = [*range(min(count, self.gram.shape[1] - 1)), -1]
+        kept = torch.arange(-1, min(count, self.gram.shape[1] - 1), device=self.gram.device).roll(-1)
         return replace(self, gram=self.gram[:, kept][:, :, kept], cross=self.cross[:, kept])
+
+
+def votes(rows: Tensor) -> Tensor:
+    """Rows, capped at the median party's, for where the majority of hospitals must decide and not that of rows."""
+    return rows.clamp(max=rows.quantile(0.5))
+
+
+def class_balance(parts: Tensor) -> Tensor:
+    """The spread of classes with these parts of the rows (last axis), over that of as many equally common ones."""
+    held = (parts > 0).to(parts).sum(-1)
+    return ((1 - parts.square().sum(-1)) / (1 - 1 / held)).nan_to_num(0.0).sqrt()
 
 
 def trace(matrices: Tensor) -> Tensor:

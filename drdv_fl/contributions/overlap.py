@@ -4,24 +4,30 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from drdv_fl.limits import TALLY_CELLS
-from drdv_fl.summary.summary import Summary
 
 MARGIN = 6  # standard errors
 MIN_SHARED_ROWS = 5
 
 
-def shared_rows(summaries: Sequence[Summary], rows: Tensor) -> Tensor:
+def tally_fits(tally: NDArray[np.int32], rows: float) -> bool:
+    """Whether that many rows can have this tally. Each adds about 1 to its square, or more."""
+    counts = tally.astype(np.float64)
+    return bool(np.abs(counts).sum() <= rows and np.square(counts).sum() >= rows / 4)
+
+
+def shared_rows(tallies: Sequence[NDArray[np.int32]], rows: Tensor) -> Tensor:
     """For each pair, the equal rows beyond chance, and 0 if chance explains them, (parties, parties).
 
     The product of two tallies counts pairs of equal rows. A table with few distinct rows has many by chance, but
     then each party has them among its own rows too. By Cauchy-Schwarz, two independent samples match no more often
     than the geometric mean of the rates at which they match themselves.
     """
-    tallies = torch.from_numpy(np.stack([summary.tally for summary in summaries])).to(rows)
-    products = tallies @ tallies.T
+    counts = torch.from_numpy(np.stack(tallies)).to(rows)
+    products = counts @ counts.T
     own = products.diagonal()
     # Two more matches than it shows, so that a small party without any is not taken to have a rate of 0.
     root_rate = (((own - rows).clamp(min=0) + 2) * rows / (rows - 1).clamp(min=1)).sqrt()

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from drdv_fl.arrays import batch_bytes
 from drdv_fl.contributions.moments import Moments, trace
 
 # The ridges tried, as powers of ten of the trace of the Gram matrix.
 RIDGE_DECADES = (-9, 3)
 STEPS_PER_DECADE = 8
-BATCH_VALUES = {"cpu": 2**20, "cuda": 2**28}
+BATCH_BYTES = 2**22
 MAX_LEVERAGE = 0.9
 
 
@@ -19,11 +20,14 @@ def fit(moments: Moments, ridge: float, members: Tensor) -> Tensor:
 
     `members` is (coalitions, parties), 1 for a member. Returns (coalitions, width, outputs).
     """
-    weights = []
-    for _, factor, cross in _factors(moments, ridge, members):
-        half = torch.linalg.solve_triangular(factor, cross, upper=False)
-        weights.append(torch.linalg.solve_triangular(factor.mT, half, upper=True))
-    return torch.cat(weights)
+    return torch.cat([solve_in_place(gram, ridge, cross) for _, gram, cross in _sums(moments, members)])
+
+
+def solve_in_place(gram: Tensor, ridge: float, cross: Tensor) -> Tensor:
+    """(gram + ridge * I)^-1 cross, for one matrix or a batch. `gram` is overwritten."""
+    factor = _factored(gram, ridge)
+    half = torch.linalg.solve_triangular(factor, cross, upper=False)
+    return torch.as_tensor(torch.linalg.solve_triangular(factor.mT, half, upper=True))
 
 
 def held_out_losses(moments: Moments, ridge: float, members: Tensor) -> Tensor:
@@ -33,8 +37,8 @@ def held_out_losses(moments: Moments, ridge: float, members: Tensor) -> Tensor:
     generalised cross-validation, which needs no single row.
     """
     found, flat = [], moments.gram.flatten(1)
-    for part, factor, cross in _factors(moments, ridge, members):
-        inverse = torch.cholesky_inverse(factor).mT
+    for part, gram, cross in _sums(moments, members):
+        inverse = _inverse(_factored(gram, ridge))
         weights = inverse @ cross
         errors = (weights @ weights.mT).flatten(1) @ flat.T - 2 * weights.flatten(1) @ moments.cross.flatten(1).T
         leverage = part * (inverse.flatten(1) @ flat.T / moments.rows).clamp(max=MAX_LEVERAGE)
@@ -42,19 +46,31 @@ def held_out_losses(moments: Moments, ridge: float, members: Tensor) -> Tensor:
     return torch.cat(found)
 
 
-def _factors(moments: Moments, ridge: float, members: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Batches of members, the Cholesky factors of their F'F + ridge * I, and their F'Y. The buffer is reused."""
+def _inverse(factor: Tensor) -> Tensor:
+    if not factor.is_cuda:
+        return torch.cholesky_inverse(factor).mT
+    # On a card, that would solve the batch one matrix at a time.
+    half = torch.linalg.solve_triangular(factor, factor.new_ones(factor.shape[1]).diag(), upper=False)
+    return torch.as_tensor(half.mT @ half)
+
+
+def _factored(gram: Tensor, ridge: float) -> Tensor:
+    # The transpose of a symmetric matrix is itself in LAPACK's layout, which lets it be factored in place.
+    factor, status = gram.mT, torch.empty(gram.shape[:-2], dtype=torch.int32, device=gram.device)
+    factor.diagonal(dim1=-2, dim2=-1).add_(ridge)
+    torch.linalg.cholesky_ex(factor, out=(factor, status))
+    return factor
+
+
+def _sums(moments: Moments, members: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Batches of members, their F'F, and their F'Y. The buffer of F'F is reused."""
     width = moments.gram.shape[1]
-    step = min(len(members), max(1, BATCH_VALUES.get(members.device.type, BATCH_VALUES["cpu"]) // width**2))
-    systems = members.new_empty(step, width, width)
-    status = torch.empty(step, dtype=torch.int32, device=members.device)
+    # Each batch reads all the parties' matrices, so it is no smaller than a part of them.
+    step = max(len(moments) // 4, 1, batch_bytes(members.device, BATCH_BYTES) // (8 * width**2))
+    grams, flat = members.new_empty(min(step, len(members)), width, width), moments.gram.flatten(1)
     for part in members.split(step):
-        torch.mm(part, moments.gram.flatten(1), out=systems[: len(part)].flatten(1))
-        # The transpose of a symmetric matrix is itself in LAPACK's layout, which lets it be factored in place.
-        factor = systems[: len(part)].mT
-        factor.diagonal(dim1=1, dim2=2).add_(ridge)
-        torch.linalg.cholesky_ex(factor, out=(factor, status[: len(part)]))
-        yield part, factor, torch.tensordot(part, moments.cross, dims=1)
+        torch.mm(part, flat, out=grams[: len(part)].flatten(1))
+        yield part, grams[: len(part)], torch.tensordot(part, moments.cross, dims=1)
 
 
 def choose_ridge(moments: Moments) -> float:

@@ -1,7 +1,8 @@
 """Deciding which parties are scored against each other. Those left out move nobody else's share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from drdv_fl.contributions.agreement import CONTRARY_Z, Agreement, measure_agree
 from drdv_fl.contributions.echoes import Echoes, find_echoes
 from drdv_fl.contributions.moments import Moments
 from drdv_fl.contributions.ridge import principal_axes
+from drdv_fl.contributions.shares import Holdings
 from drdv_fl.contributions.specialists import specialism
 from drdv_fl.contributions.stack import Stack
 from drdv_fl.flags import Flag
@@ -27,6 +29,18 @@ class Pool:
     rows: Tensor  # before the discount, (parties,)
     echoes: Echoes
 
+    @cached_property
+    def agreement(self) -> Agreement:
+        return measure_agreement(self.moments)
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        moments = self.moments
+        return Holdings(self.rows, self.echoes.repeats, moments.rows, moments.balance, specialism(moments))
+
+    def agreement_among(self, some: list[int]) -> Agreement:
+        return self.agreement if len(some) == len(self.parties) else measure_agreement(self.moments.select(some))
+
 
 @dataclass(frozen=True)
 class Outsider:
@@ -38,13 +52,12 @@ class Outsider:
 def gather_pool(everyone: Stack, parties: Sequence[int]) -> Pool:
     chosen = everyone.select(parties)
     rows = chosen.rows
-    pooled, voted = chosen.pooled(torch.stack([rows, chosen.thin.votes]) / rows)
-    values, axes = principal_axes(voted, round(float(rows.sum())))
+    values, axes = principal_axes(chosen.pooled(chosen.thin.votes / rows), round(float(rows.sum())))
     echoes = find_echoes(chosen, values, axes)
     # An eigenvector's sign is arbitrary. Fixing it makes the resampling independent of the blinding.
     axes = axes[:, :AXES]
     axes = axes * torch.where(chosen.thin.gram[0, :, -1] @ axes < 0, -1, 1)
-    return Pool(list(parties), chosen.condensed(axes, pooled).weighted(echoes.discount).centred(), rows, echoes)
+    return Pool(list(parties), chosen.condensed(axes).weighted(echoes.discount).centred(), rows, echoes)
 
 
 def screen(everyone: Stack) -> tuple[Pool, dict[int, Outsider]]:
@@ -58,34 +71,34 @@ def screen(everyone: Stack) -> tuple[Pool, dict[int, Outsider]]:
     # Only a party with many more distinct rows than features can look repeated through its fine detail.
     few = whole.rows / repeats < 2 * everyone.summaries[0].features
     repeated = _where((repeats > MAX_REPEATS * repeats.median()) & few)
-    one_class = _where((whole.moments.balance == 0) & (specialism(whole.moments) == 0))
+    one_class = _where((whole.moments.balance == 0) & (whole.holdings.specialism == 0))
     if len(whole.parties) - len({*repeated, *one_class}) < 2:
         return whole, {}
 
     pool = without(whole, {*repeated, *one_class})
-    outside = _failing_labels(pool)
+    outside = failing_labels(pool.parties, pool.agreement_among)
     pool = without(pool, outside)
-    if repeated:
-        outside |= {p: _outsider(measure_agreement(whole.moments), p, Flag.REPEATED_ROWS) for p in repeated}
-    if one_class:
-        real = measure_agreement(pool.moments).real_with_one_class
-        outside |= {p: Outsider(Flag.ONE_CLASS, real(whole.rows[p]), 0.0) for p in one_class}
-    return pool, outside
+    outside |= {p: _outsider(whole.agreement, p, Flag.REPEATED_ROWS) for p in repeated}
+    return pool, outside | {p: one_class_outsider(pool.agreement, whole.rows[p]) for p in one_class}
 
 
-def _failing_labels(pool: Pool) -> dict[int, Outsider]:
+def one_class_outsider(agreement: Agreement, rows: Tensor) -> Outsider:
+    return Outsider(Flag.ONE_CLASS, agreement.real_with_one_class(rows), 0.0)
+
+
+def failing_labels(parties: Sequence[int], measure: Callable[[list[int]], Agreement]) -> dict[int, Outsider]:
     """They go one at a time, worst first, since one bad party makes honest ones look bad too.
 
-    If that leaves no majority, nothing shows which side is right, and all of them stay.
+    If that leaves no majority, nothing shows which side is right, and all of them stay. `measure` gives the agreement
+    among the parties at some positions in `parties`.
     """
-    inside, failed = list(range(len(pool.parties))), dict[int, Outsider]()
+    inside, failed = list(range(len(parties))), dict[int, Outsider]()
     while len(inside) > len(failed):
-        moments = pool.moments.select(inside)
-        agreement = measure_agreement(moments)
-        if not (failing := (moments.balance > 0) & agreement.doubtful).any():
+        agreement = measure(inside)
+        if not agreement.doubtful.any():
             return failed
-        worst = int(torch.where(failing, agreement.correlation, torch.inf).argmin())
-        failed[pool.parties[inside.pop(worst)]] = _outsider(agreement, worst, Flag.DOUBTFUL_LABELS)
+        worst = int(torch.where(agreement.doubtful, agreement.correlation, torch.inf).argmin())
+        failed[parties[inside.pop(worst)]] = _outsider(agreement, worst, Flag.DOUBTFUL_LABELS)
     return {}
 
 

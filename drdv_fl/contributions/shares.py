@@ -7,8 +7,6 @@ from torch import Tensor
 
 from drdv_fl.contributions.agreement import Agreement
 from drdv_fl.contributions.ramp import ramp
-from drdv_fl.contributions.screen import Pool
-from drdv_fl.contributions.specialists import specialism
 
 SIZE_POWER = 0.25
 FULL_QUALITY = (0.9, 1.3)  # the range of effects, relative to the peers', that is paid in full
@@ -21,6 +19,17 @@ SPECIALIST_EFFECT = (0.5, 0.75)  # relative to the peers': no floor, and the who
 
 
 @dataclass(frozen=True)
+class Holdings:
+    """What each party brings, whatever the method. Tensors are (parties,)."""
+
+    rows: Tensor
+    repeats: Tensor  # how many times its rows occur in its own data
+    counted: Tensor  # its rows once repeats are discounted
+    balance: Tensor
+    specialism: Tensor
+
+
+@dataclass(frozen=True)
 class Split:
     """Tensors are (parties,)."""
 
@@ -30,15 +39,14 @@ class Split:
     quality: Tensor
     bonus: Tensor
     raised: Tensor  # whether it is a specialist that was lifted to its floor
-    evidence: float  # the part of the pot that follows the scores; the rest follows `neutral`
+    evidence: Tensor  # the part of the pot that follows the scores, (); the rest follows `neutral`
 
 
-def split(pool: Pool, agreement: Agreement, gains: Tensor) -> Split:
-    moments, special = pool.moments, specialism(pool.moments)
-    varies = moments.balance > 0
+def split(holdings: Holdings, agreement: Agreement, gains: Tensor) -> Split:
+    special, varies = holdings.specialism, agreement.varies
     real = torch.where(varies, agreement.real, agreement.real.maximum(special)).clamp(min=1e-300)
 
-    size = (moments.rows * torch.where(varies, moments.balance.square(), 1)) ** SIZE_POWER
+    size = (holdings.counted * torch.where(varies, holdings.balance.square(), 1)) ** SIZE_POWER
     low, high = FULL_QUALITY
     # Labels far more predictable than the peers' are what a model would make.
     quality = (agreement.relative / low).clamp(1e-6, 1) * (high / agreement.relative).clamp(max=1).square()
@@ -48,7 +56,7 @@ def split(pool: Pool, agreement: Agreement, gains: Tensor) -> Split:
     evidence = agreement.signal / (agreement.signal + HALF_EVIDENCE)
     neutral = _normalised(real)
     shares = evidence * _normalised(real * size * quality * bonus) + (1 - evidence) * neutral
-    rows = pool.rows.lerp(moments.rows, ramp(pool.echoes.repeats, *SPECIALIST_REPEATS))
+    rows = holdings.rows.lerp(holdings.counted, ramp(holdings.repeats, *SPECIALIST_REPEATS))
     floors = special * real * ramp(agreement.relative, *SPECIALIST_EFFECT) * _normalised(rows)
     return Split(lift(shares, floors), neutral, size / size.mean(), quality, bonus, shares < floors, evidence)
 

@@ -16,12 +16,15 @@ SPREAD_POWER = 1.5
 
 def specialism(moments: Moments) -> Tensor:
     """From 0 to 1 for each party, (parties,). A party with one class must hold both that class and a region."""
-    held = moments.class_parts > 0
-    classes = ((moments.class_parts * (held.sum(0) == 1)).sum(1) >= OWN_CLASS_PART).to(moments.rows)
-    distinct = _distinctness(moments.leading(AXES))
+    classes, distinct = own_classes(moments.class_parts), _distinctness(moments.leading(AXES))
     others = distinct.expand(len(moments), -1).clone().fill_diagonal_(torch.nan).nanquantile(0.5, dim=1)
     region = ramp(distinct - others, *DISTINCT) * (1 - ramp(others, *ALL_DISTINCT))
     return torch.where(moments.balance > 0, classes.maximum(region), classes * (distinct > DISTINCT[0]))
+
+
+def own_classes(parts: Tensor) -> Tensor:
+    """1 for a party with many rows in classes that no other holds, and else 0. `parts` is (parties, classes)."""
+    return ((parts * ((parts > 0).sum(0) == 1)).sum(1) >= OWN_CLASS_PART).to(parts)
 
 
 def _distinctness(moments: Moments) -> Tensor:

@@ -1,16 +1,18 @@
 """The admitted summaries, read one at a time so that the server holds little more than they take."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from drdv_fl.arrays import free_bytes
 from drdv_fl.contributions.admission import label_spread
-from drdv_fl.contributions.moments import Moments
+from drdv_fl.contributions.moments import Moments, class_balance
 from drdv_fl.errors import ConsortiumError
+from drdv_fl.flags import Flag
 from drdv_fl.limits import MAX_OUTPUTS
-from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.summary import Summary, triangle, unpack
 
 
 @dataclass(frozen=True)
@@ -24,28 +26,28 @@ class Stack:
     def rows(self) -> Tensor:
         return self.thin.rows
 
+    @property
+    def width(self) -> int:
+        return self.thin.gram.shape[1]
+
     def select(self, parties: Sequence[int]) -> "Stack":
         return Stack([self.summaries[p] for p in parties], self.thin.select(parties).centred())
 
-    def __iter__(self) -> Iterator[Moments]:
-        """Each party's whole moments."""
-        for party, summary in enumerate(self.summaries):
-            gram = summary.gram(summary.features + 1).to(self.rows.device)
-            yield replace(self.thin.select([party]), gram=gram[None])
+    def __iter__(self) -> Iterator[Tensor]:
+        """Each party's F'F. One buffer holds them in turn, and the caller may overwrite it."""
+        gram = self.rows.new_empty(self.width, self.width)
+        return (unpack(summary.packed, gram) for summary in self.summaries)
 
     def pooled(self, weights: Tensor) -> Tensor:
-        """Weighted sums of the parties' F'F, from (sums, parties) to (sums, width, width)."""
-        width = self.thin.gram.shape[1]
-        total = self.rows.new_zeros(len(weights), width, width)
-        for party, weight in zip(self, weights.T, strict=True):
-            total.addcmul_(weight[:, None, None], party.gram)
-        return total
+        """The sum of the parties' F'F, (width, width), with `weights`, (parties,)."""
+        total = self.rows.new_zeros(triangle(self.width))
+        for summary, weight in zip(self.summaries, weights, strict=True):
+            total.addcmul_(summary.packed[: len(total)].to(total.device), weight)
+        return unpack(total, total.new_empty(self.width, self.width))
 
-    def condensed(self, axes: Tensor, pooled: Tensor) -> Moments:
-        """On the orthonormal `axes`, (width, count), centred and scaled to a total variance of 1, and the constant.
-
-        `pooled` is the sum of the parties' F'F.
-        """
+    def condensed(self, axes: Tensor) -> Moments:
+        """On the orthonormal `axes`, (width, count), centred and scaled to a total variance of 1, and the constant."""
+        pooled = self.pooled(torch.ones_like(self.rows))
         mean = pooled[-1] @ axes / pooled[-1, -1]
         square = ((pooled @ axes) * axes).sum() / pooled[-1, -1]
         basis = torch.nn.functional.pad(axes, (0, 1))
@@ -53,9 +55,17 @@ class Stack:
         basis /= (square - mean @ mean).clamp(min=1e-12 * square).sqrt()
         basis[-1, -1] = 1
         gram = basis.new_empty(len(self.rows), basis.shape[1], basis.shape[1])
-        for party, reduced in zip(self, gram, strict=True):
-            torch.mm(basis.T, party.gram[0] @ basis, out=reduced)
+        for whole, reduced in zip(self, gram, strict=True):
+            torch.mm(basis.T, whole @ basis, out=reduced)
         return replace(self.thin, gram=gram, cross=basis.T @ self.thin.cross)
+
+
+def resident(replies: Mapping[str, Summary | Flag], device: torch.device) -> dict[str, Summary | Flag]:
+    """With the summaries on `device` if they leave it room to work. Otherwise each is sent there when it is read."""
+    sent = {name: reply for name, reply in replies.items() if isinstance(reply, Summary)}
+    if device.type != "cuda" or sum(s.packed.nbytes for s in sent.values()) > free_bytes(device) / 2:
+        return dict(replies)
+    return {**replies, **{name: replace(s, packed=s.packed.to(device)) for name, s in sent.items()}}
 
 
 def stack(summaries: Sequence[Summary], device: torch.device) -> Stack:
@@ -71,21 +81,26 @@ def stack(summaries: Sequence[Summary], device: torch.device) -> Stack:
     shapes = (d + 1, 1), (d + 1, outputs), (outputs, outputs), (outputs, outputs), (), (outputs,)
     moments = Moments(*(torch.zeros(count, *shape, dtype=torch.float64, device=device) for shape in shapes))
 
+    columns = {
+        own: torch.tensor([classes.index(name) for name in own], device=device)
+        for own in {summary.classes for summary in summaries}
+        if own
+    }
     for party, summary in enumerate(summaries):
-        gram = summary.gram().to(device)
-        rows, cross = gram[d, d], gram[: d + 1, d + 1 :]
-        moments.gram[party] = gram[: d + 1, d, None]
+        border = summary.border().to(device)
+        rows, cross = border[d, 0], border[: d + 1, 1:]
+        moments.gram[party] = border[: d + 1, :1]
         if summary.classes is None:
-            spread = label_spread(gram, d)
+            spread = label_spread(border[d:])
             scale = torch.where(spread > 0, 1 / spread, 0)
-            centred = (gram[:, d + 1 :] - gram[:, d, None] * cross[d] / rows) * scale
+            centred = (border[:, 1:] - border[:, :1] * cross[d] / rows) * scale
             moments.cross[party], moments.square[party] = centred[: d + 1], scale[:, None] * centred[d + 1 :]
-            moments.directions[party], moments.balance[party] = (spread > 0).diag(), 1
+            moments.directions[party], moments.balance[party] = (spread > 0).diag(), spread.new_ones(())
         else:
-            moments.cross[party][:, [classes.index(name) for name in summary.classes]] = cross
+            moments.cross[party].index_copy_(1, columns[summary.classes], cross)
             parts = moments.class_parts[party] = moments.cross[party, -1] / rows
             held = (parts > 0).double()
             moments.square[party] = moments.cross[party, -1].diag()
             moments.directions[party] = held.diag() - held.outer(held) / held.sum()
-            moments.balance[party] = ((1 - parts @ parts) / (1 - 1 / held.sum())).nan_to_num(0.0).sqrt()
+            moments.balance[party] = class_balance(parts)
     return Stack(summaries, moments.centred())

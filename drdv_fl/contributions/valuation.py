@@ -1,13 +1,16 @@
 """The result of scoring."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from drdv_fl.flags import Flag
 from drdv_fl.notebook import notebook_table
 
 # A ledger records this. A change that moves shares or amounts takes a new number, and the earlier rule is kept.
 RULE = 1
+
+Method = Literal["deviation", "data-oob"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Valuation:
     size, quality, bonus
         The factors of its score. Size has a mean of 1.
     deviation
-        How far the pooled model moves when the party is left out.
+        How far the pooled model moves when the party is left out. With Data-OOB, its Data-OOB value instead.
     drge_gain, gain_error
         How much the party lowers the worst-case loss, and the standard error of sampling coalitions.
     banzhaf, leave_one_out
@@ -49,11 +52,12 @@ class Valuation:
     specialists : tuple of str
         Those whose share was raised towards their share by rows.
     ridge : float
-        That of the deviations.
+        That of the deviations; 0 with Data-OOB.
     exact : bool
         Whether every coalition was fitted.
     rehearsal : bool
         Whether the secret and the keys came from a public seed.
+    method : "deviation" or "data-oob"
     """
 
     shares: dict[str, float]
@@ -81,6 +85,7 @@ class Valuation:
     ridge: float
     exact: bool
     rehearsal: bool
+    method: Method = "deviation"
 
     @property
     def status(self) -> dict[str, str]:
@@ -94,6 +99,10 @@ class Valuation:
     def _repr_html_(self) -> str:
         names = ("rows", "shares", "agreement", "drge_gain", "deviation", "status")
         return notebook_table({name: getattr(self, name) for name in names}, f"Evidence: {self.evidence:.0%}")
+
+    def among(self, members: Container[str]) -> "Valuation":
+        """No money is held for a node that is no member, or strangers could empty the pot."""
+        return replace(self, absent=tuple(name for name in self.absent if name in members))
 
     def flagged(self, names: Iterable[str], flag: Flag) -> "Valuation":
         """The same figures, with `flag` added to the parties in `names`."""

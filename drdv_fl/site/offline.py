@@ -44,10 +44,11 @@ def summary_file(site: Site, period: str, recipe: Recipe, load: Callable[[], obj
 
 
 def _contents(name: str, occasion: Occasion, summary: Summary) -> list[str]:
-    gram, d = summary.gram(), summary.features
-    rows, sums = int(gram[d, d]), gram[d, d + 1 :].tolist()
+    d = summary.features
+    corner = summary.border()[d:]
+    rows, sums = int(corner[0, 0]), corner[0, 1:].tolist()
     if summary.classes is None:
-        spreads = label_spread(gram, d).tolist()
+        spreads = label_spread(corner).tolist()
         labels = [
             f"mean {total / rows:.6g}, standard deviation {x:.6g}" for total, x in zip(sums, spreads, strict=True)
         ]

@@ -4,11 +4,13 @@ Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, the s
 int32, then its packed matrix as little-endian float64.
 """
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
+import torch
 from pydantic import Field, StringConstraints, ValidationError
 
 from drdv_fl.errors import PartyError
@@ -55,7 +57,7 @@ def sign_reply(content: Summary | Flag, key: PrivateKey, occasion: Occasion) -> 
         described, arrays = content, b""
     else:
         described = _Layout.model_validate(content, from_attributes=True)
-        arrays = content.tally.astype("<i4").tobytes() + content.packed.astype("<f8").tobytes()
+        arrays = content.tally.astype("<i4").tobytes() + content.packed.numpy().astype("<f8", copy=False).tobytes()
     header = _Header(kind="drdv-fl summary", version=2, party=key.name, occasion=occasion, content=described)
     line = header.model_dump_json().encode()
     body = line + b" " * (-(len(line) + 1) % 8) + b"\n" + arrays  # padded, so that the arrays can be used in place
@@ -95,4 +97,5 @@ def _summary(layout: _Layout, arrays: memoryview) -> Summary | Flag:
     if len(arrays) != TALLY_BYTES + 4 * width * (width + 1) or not classes_fit:
         return Flag.WRONG_SHAPE
     tally, packed = np.frombuffer(arrays[:TALLY_BYTES], dtype="<i4"), np.frombuffer(arrays[TALLY_BYTES:], dtype="<f8")
-    return Summary(packed, tally=tally, **dict(layout))
+    with warnings.catch_warnings(action="ignore"):  # that the bytes are read-only
+        return Summary(torch.from_numpy(packed), tally=tally, **dict(layout))

@@ -15,8 +15,8 @@ class Summary:
 
     Attributes
     ----------
-    packed : float64 array of shape (width * (width + 1) / 2,)
-        The matrix's lower triangle, row by row.
+    packed : float64 tensor of shape (width * (width + 1) / 2,)
+        The matrix's lower triangle, row by row. It may lie in the bytes of a reply, so it is never written to.
     features, outputs : int
         The numbers of columns of Phi and of Y.
     classes : tuple of str or None
@@ -27,7 +27,7 @@ class Summary:
         A keyed count sketch of the input rows, which shows how many two parties share.
     """
 
-    packed: NDArray[np.float64]
+    packed: Tensor
     features: int
     outputs: int
     classes: tuple[str, ...] | None
@@ -38,18 +38,37 @@ class Summary:
     def width(self) -> int:
         return self.features + 1 + self.outputs
 
-    def gram(self, width: int | None = None) -> Tensor:
-        """The full symmetric matrix, or its first `width` rows and columns."""
-        return torch.from_numpy(self.packed.take(_positions(width or self.width), mode="clip"))
+    def gram(self) -> Tensor:
+        return unpack(self.packed, self.packed.new_empty(self.width, self.width))
+
+    def border(self) -> Tensor:
+        """The matrix's last columns, those of the constant and the labels, (width, 1 + outputs)."""
+        index = torch.arange(self.width, device=self.packed.device)
+        return self.packed[_position(index[:, None], index[self.features :])]
+
+
+def triangle(width: int) -> int:
+    """How many packed numbers hold a matrix's first `width` rows and columns."""
+    return width * (width + 1) // 2
+
+
+def pack(gram: Tensor) -> Tensor:
+    return torch.from_numpy(gram.cpu().numpy()[np.tri(len(gram), dtype=bool)])
+
+
+def unpack(packed: Tensor, out: Tensor) -> Tensor:
+    """Fill the square matrix `out` with the first rows and columns of a packed one."""
+    torch.index_select(packed.to(out.device), 0, _positions(len(out), out.device), out=out.view(-1))
+    return out
 
 
 @lru_cache(maxsize=4)
-def _positions(width: int) -> NDArray[np.intp]:
-    """Where each entry of the matrix lies in its packed triangle."""
-    index = np.arange(width)
-    row = np.maximum.outer(index, index)
-    return np.asarray(row * (row + 1) // 2 + np.minimum.outer(index, index))
+def _positions(width: int, device: torch.device) -> Tensor:
+    index = torch.arange(width, dtype=torch.int32, device=device)
+    return _position(index[:, None], index).flatten()
 
 
-def pack(gram: Tensor) -> NDArray[np.float64]:
-    return np.asarray(gram.cpu().numpy()[np.tri(len(gram), dtype=bool)])
+def _position(row: Tensor, column: Tensor) -> Tensor:
+    """Where an entry of the matrix lies in its packed triangle."""
+    larger = row.maximum(column)
+    return larger * (larger + 1) // 2 + row.minimum(column)

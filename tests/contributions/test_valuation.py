@@ -231,7 +231,7 @@ def test_bad_settings_are_refused_by_name(settings):
 
 
 def test_too_many_parties_and_unprintable_names_are_refused():
-    with pytest.raises(InputError, match="At most 500"):
-        value(dict.fromkeys(map(str, range(501))))
+    with pytest.raises(InputError, match="At most 1,000"):
+        value(dict.fromkeys(map(str, range(1001))))
     with pytest.raises(InputError, match="printable"):
         value({"a\x1b[2J": None})

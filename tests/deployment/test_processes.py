@@ -193,7 +193,7 @@ def test_bad_keys_rosters_and_summaries_are_refused_and_nothing_private_travels(
     cases.assert_nothing_private((tmp_path / "wire").read_bytes(), tmp_path, rows, partial(network, 10, 2), FEATURES)
 
 
-def test_the_servers_memory_stays_under_three_times_the_summaries(tmp_path):
+def test_the_servers_memory_stays_under_twice_the_summaries(tmp_path):
     with LocalFederation(tmp_path / "flower", simulation=True) as federation:
         finish(federation, federation.submit(TEST_APP, {"folder": tmp_path, "out": "out"}, nodes=100), tmp_path / "out")
     sizes = [path.stat().st_size for path in (tmp_path / "ledger" / "summaries").iterdir()]
@@ -201,4 +201,4 @@ def test_the_servers_memory_stays_under_three_times_the_summaries(tmp_path):
     print(
         f"Summaries {sum(sizes) / 1e6:.0f} MB, idle {memory['idle'] / 1e6:.0f} MB, peak {memory['peak'] / 1e6:.0f} MB"
     )
-    assert len(sizes) == 100 and memory["peak"] - memory["idle"] <= 3 * sum(sizes)
+    assert len(sizes) == 100 and memory["peak"] - memory["idle"] <= 2 * sum(sizes)

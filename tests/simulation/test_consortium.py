@@ -125,7 +125,7 @@ def test_a_column_that_gives_the_target_away_needs_a_flag(load, target, leak):
         (CLEAN.replace("smoker", "AGE"), {}, "share a name"),
         (TABLE.assign(bill=np.resize(["1,250", "900"], 240)), {}, "'bill'.*decimals or thousands"),
         (TABLE.assign(outcome="Lived"), {}, "only one value"),
-        (cases.table(501).assign(hospital=range(501)), {}, "'hospital'.*At most 500"),
+        (cases.table(1001).assign(hospital=range(1001)), {}, "'hospital'.*At most 1,000"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )
