@@ -1,5 +1,6 @@
 """Moving users' arrays to torch, to a device, and back."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ def as_tensor(array: Any, what: str) -> Tensor:
     try:
         values = np.asarray(array)
         # A DataFrame that mixes floats and bools arrives as objects.
-        return torch.from_numpy(np.array(values, dtype=float if values.dtype == object else None, order="C"))
+        # Nothing here writes to a user's array, so one that torch can share is not copied.
+        return torch.from_numpy(np.require(values, float if values.dtype == object else None, ["C", "W"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a rectangular array of numbers.") from error
 
@@ -51,11 +53,13 @@ def as_tensor(array: Any, what: str) -> Tensor:
 def as_finite(array: Any, what: str, device: Device) -> Tensor:
     """`array` in float64 on `device`, with NaN and infinity refused."""
     tensor = as_tensor(array, what).to(resolve_device(device), torch.float64)
-    if not tensor.isfinite().all():
+    if tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
         raise InputError(f"{what} must be finite, but holds NaN or infinite values.")
     return tensor
 
 
 def like(result: Tensor, given: Any) -> Any:
     """`result` as the kind of array that the user gave: a tensor on its device, or else NumPy."""
+    if isinstance(given, tuple | Mapping) and given:
+        given = next(iter(given.values() if isinstance(given, Mapping) else given))
     return result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()

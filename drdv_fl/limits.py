@@ -1,6 +1,13 @@
-"""Default sizes and hard limits, shared by the parties and the server."""
+"""Default sizes, hard limits and the words for choices. Nothing heavy is imported, so --help can use them."""
+
+from typing import Literal
 
 from drdv_fl.errors import InputError
+
+Task = Literal["regression", "classification"]
+Method = Literal["deviation", "data-oob"]
+Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
+Split = Literal["size", "label-skew", "clusters"]
 
 FEATURES = 1024
 MIN_FEATURES = 16
@@ -9,9 +16,18 @@ MAX_OUTPUTS = 256
 TALLY_CELLS = 2**15
 MAX_PARTIES = 1000
 MAX_NAME_LENGTH = 100
+MAX_ROWS = 10**12
+MAX_KERNEL_ROWS = 20_000
+
+# Data-OOB, in which every party runs every other's learners.
+MAX_BAGGED_PARTIES = 100
+MAX_LEARNERS = 1000
+MAX_ENSEMBLE_BYTES = 2**24
+MAX_JUDGED_ROWS = 10_000
 
 MIN_ROWS = 20
 MIN_CLASS_ROWS = 5
+MIN_LEAF_ROWS = 5
 
 COALITIONS = 2048
 
@@ -26,6 +42,11 @@ def checked_name(name: str, what: str = "A party's name") -> str:
     return name
 
 
-def check_party_count(count: int) -> None:
-    if count > MAX_PARTIES:
-        raise InputError(f"At most {MAX_PARTIES:,} parties can be valued together, got {count:,}.")
+def check_kernel_rows(count: int) -> None:
+    if not 1 <= count <= MAX_KERNEL_ROWS:
+        raise InputError(f"An exact kernel needs at least one row and at most {MAX_KERNEL_ROWS:,}, got {count:,}.")
+
+
+def check_party_count(count: int, limit: int = MAX_PARTIES) -> None:
+    if count > limit:
+        raise InputError(f"At most {limit:,} parties can be valued together, got {count:,}.")

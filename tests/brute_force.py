@@ -22,7 +22,7 @@ def gradients(model, X):
         model.zero_grad()
         model(row[None].clone()).flatten()[0].backward()
         for name, p in trainable.items():
-            found[name].append(torch.zeros_like(p).flatten() if p.grad is None else p.grad.flatten().clone())
+            found[name].append(torch.zeros_like(p).flatten() if p.grad is None else p.grad.to_dense().flatten().clone())
     return {name: torch.stack(values) for name, values in found.items()}
 
 
@@ -31,11 +31,24 @@ def ntk(model, X):
     return jacobian @ jacobian.T
 
 
+def sketch(model, X, size, key):
+    """Each entry of each gradient, added to its bucket."""
+    found = gradients(model, X)
+    hashes = Sketch({name: p for name, p in model.named_parameters() if name in found}, size, key)._hashes
+    features = torch.zeros(len(X), size, dtype=torch.float64)
+    for name, gradient in found.items():
+        (row_buckets, row_signs), (buckets, signs) = hashes[name].axes
+        features.index_add_(
+            1, (row_buckets[:, None] + buckets).flatten() % size, gradient.double() * row_signs.outer(signs).flatten()
+        )
+    return features
+
+
 def raw_features(factory, X):
     """The unblinded features [Phi | 1] of a rehearsal with seed 0."""
     with seeded(SECRET.seed("weights")):
         model = factory()
-    phi = Sketch(dict(model.named_parameters()), FEATURES, SECRET.key("sketch"))(gradients(model, X))
+    phi = sketch(model, X, FEATURES, SECRET.key("sketch"))
     return np.column_stack([phi.numpy(), np.ones(len(X))])
 
 
@@ -102,6 +115,14 @@ def shapley(worth, players, player):
         for size in range(len(players))
         for group in combinations(others, size)
     )
+
+
+def data_oob(members, y, score):
+    """The definition, one row and one learner at a time. A member is a sample and a function of a row's position."""
+    scores = [
+        [score(y[row], predict(row)) for sample, predict in members if row not in sample] for row in range(len(y))
+    ]
+    return np.array([np.mean(found) if found else np.nan for found in scores])
 
 
 def worst_case_weights(losses, epsilon):

@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import nn
 
-from drdv_fl.features.gradients import RowGradients
-from drdv_fl.features.sketch import Sketch
+from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.sketch import Features
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
@@ -57,10 +57,8 @@ def noisy_parties(sizes=(200, 300, 400, 250, 350), seed=0):
 
 def row_features(X, secret, model=net, features=FEATURES):
     """Each row's unblinded features under that secret."""
-    rows = torch.as_tensor(X).float()
-    gradients = RowGradients(model, secret.seed("weights"), rows, torch.device("cpu"))
-    sketch = Sketch(gradients.parameters, features, secret.key("sketch"))
-    return torch.cat([sketch(chunk) for chunk in gradients(rows)]).double().numpy()
+    rows, cpu = Inputs.of(torch.as_tensor(X).float()), torch.device("cpu")
+    return Features(model, secret.seed("weights"), rows, features, secret.key("sketch"), cpu)(rows).double().numpy()
 
 
 def assert_nothing_private(wire, folder, rows, model, features):

@@ -2,69 +2,125 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from drdv_fl.errors import PartyError
-from drdv_fl.features.factored import Gradient, factored_gradients, flat, linear_parameters
+from drdv_fl.arrays import batch_bytes
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
-from drdv_fl.features.model import ModelSource, exact_autograd, model_input, private_copy
-from drdv_fl.flags import Flag
+from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.model import ModelSource, exact_autograd, forward, private_copy
+from drdv_fl.features.tape import Tape
+from drdv_fl.features.terms import Formed, Gradient, formed, taken
 
-PROBE_ROWS = 4
-CHUNK_VALUES = 2**24
-ACTIVATIONS_PER_INPUT = 16  # a rough allowance, which keeps chunks of large images small
+PROBE_ROWS = 2
+CHUNK_BYTES = 2**25
+MAX_CHUNK_BYTES = 2**28
+# Each pass reads all the weights, so a chunk's activations are no fewer than this many times those.
+CHUNK_PER_WEIGHTS = 4
 
 
 class RowGradients:
     """Gradients of a model's first output by its trainable parameters, for each input row.
 
-    The factored route is tried on the first of `rows` and kept only for the parameters on which it agrees with
-    plain autograd, so tied weights, subclassed layers and layers that mix rows fall back by themselves.
+    Whenever a chunk's graph has new shapes, three of its rows are computed again one at a time. A parameter keeps the
+    fast route only if the two agree, so a model that mixes or reorders rows falls back by itself.
     """
 
-    def __init__(self, model: ModelSource, seed: int, rows: Tensor, device: torch.device) -> None:
-        with exact_autograd():
-            probe = _finite(rows[:PROBE_ROWS]).clone()
-            self.net, self.outputs = private_copy(model, seed, probe, device)
+    def __init__(self, model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> None:
+        with exact_autograd(device):
+            self.net, self.outputs = private_copy(model, seed, rows[:PROBE_ROWS].finite(), device)
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
-            self._can_vmap = True
-            self._owners = linear_parameters(self.net, self.parameters)
-            probe = model_input(self.net, probe)
-            if fast := factored_gradients(self.net, self._owners, probe.clone()):
-                slow = looped_gradients(self.net, {name: self.parameters[name] for name in fast}, probe.clone())
-                fast = {name: found for name, found in fast.items() if _agree(flat(found), slow[name])}
-            self._owners = {name: self._owners[name] for name in fast}
+            if device.type == "cpu":
+                _try_channels_last(self.net, rows[:PROBE_ROWS].to(self.net))
+        self._device, self._can_vmap = device, True
+        self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.net.modules())
+        self._layouts: dict[Any, dict[str, bool]] = {}  # by a tape's signature
+        self._chunk_rows: dict[Any, int] = {}  # by the shapes of a row
 
-    def __call__(self, rows: Tensor) -> Iterator[dict[str, Gradient]]:
-        """The gradients of `rows`, in consecutive chunks small enough to hold in memory."""
-        formed = sum(p.numel() for name, p in self.parameters.items() if name not in self._owners)
-        per_row = 1 + formed + ACTIVATIONS_PER_INPUT * rows[0].numel()
-        for chunk in model_input(self.net, _finite(rows)).split(max(1, CHUNK_VALUES // per_row)):
-            # Each pass gets its own copy of the rows, which a model may change in place.
-            with exact_autograd():
-                gradients = factored_gradients(self.net, self._owners, chunk.clone())
-                if rest := {name: p for name, p in self.parameters.items() if name not in gradients}:
-                    gradients.update(self._general(rest, chunk))
-            yield gradients
+    def __call__(self, rows: Inputs) -> Iterator[tuple[int, dict[str, Gradient]]]:
+        """The number of rows and the gradients of consecutive chunks, each small enough to hold in memory."""
+        with exact_autograd(self._device, self._recurrent):
+            rows = rows.finite().to(self.net)
+            if rows.shapes not in self._chunk_rows:
+                self._chunk_rows[rows.shapes] = self._rows_at_once(rows[:1])
+        for chunk in rows.split(self._chunk_rows[rows.shapes]):
+            with exact_autograd(self._device, self._recurrent):
+                fast = self._fast(chunk)
+            if not (rest := {name: p for name, p in self.parameters.items() if name not in fast}):
+                yield len(chunk), fast
+                continue
+            size = max(1, batch_bytes(self._device, MAX_CHUNK_BYTES // 2) // sum(p.nbytes for p in rest.values()))
+            for start, part in zip(range(0, len(chunk), size), chunk.split(size), strict=True):
+                with exact_autograd(self._device, self._recurrent):
+                    slow: dict[str, Gradient] = {name: [Formed(x)] for name, x in self._general(rest, part).items()}
+                some = slice(start, start + size)
+                yield len(part), slow | {name: [taken(term, some) for term in terms] for name, terms in fast.items()}
 
-    def _general(self, parameters: dict[str, torch.nn.Parameter], rows: Tensor) -> dict[str, Tensor]:
+    def _rows_at_once(self, row: Inputs) -> int:
+        """From the activations that one row's pass keeps."""
+        weights, kept = {p.untyped_storage().data_ptr() for p in self.net.parameters()}, {}
+
+        def count(tensor: Tensor) -> None:
+            if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weights:
+                kept[tensor.data_ptr()] = tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
+            forward(self.net, row)
+        on_cpu = max(CHUNK_BYTES, CHUNK_PER_WEIGHTS * sum(p.nbytes for p in self.net.parameters()))
+        budget = batch_bytes(self._device, min(on_cpu, MAX_CHUNK_BYTES))
+        return max(2, budget // (2**12 + sum(tensor.nbytes for tensor in (*kept.values(), *row.tensors))))
+
+    def _fast(self, rows: Inputs) -> dict[str, Gradient]:
+        tape = Tape(self.net, self.parameters, rows)
+        if (signature := tape.signature) not in self._layouts:
+            self._layouts[signature] = self._checked_layouts(tape, rows)
+        found = {name: tape.gradient(name, layout) for name, layout in self._layouts[signature].items()}
+        return {name: gradient for name, gradient in found.items() if gradient is not None}
+
+    def _checked_layouts(self, tape: Tape, rows: Inputs) -> dict[str, bool]:
+        """The parameters for which the tape agrees with the definition, and whether positions come before rows."""
+        found = {(name, first): tape.gradient(name, first) for name in self.parameters for first in (False, True)}
+        fast = {key: gradient for key, gradient in found.items() if gradient is not None}
+        for row in {0, len(rows) // 2, len(rows) - 1}:
+            slow = looped_gradients(self.net, self.parameters, rows[row : row + 1])
+            # Some gradients, such as that of attention's key bias, are nothing but rounding.
+            floor = torch.stack([value.norm() for value in slow.values()]).norm() / 1000
+            for (name, first), gradient in list(fast.items()):
+                agrees = False
+                with suppress(RuntimeError):
+                    values = formed([taken(term, slice(row, row + 1)) for term in gradient], 1, self.parameters[name])
+                    agrees = _agree(values, slow[name], floor)
+                if not agrees:
+                    del fast[name, first]
+        return dict(reversed(fast.keys()))
+
+    def _general(self, parameters: dict[str, torch.nn.Parameter], rows: Inputs) -> dict[str, Tensor]:
         if self._can_vmap:
             try:
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "There is a performance drop")
-                    return vmapped_gradients(self.net, parameters, rows.clone())
-            except RuntimeError:
+                    return vmapped_gradients(self.net, parameters, rows)
+            except (RuntimeError, ValueError, NotImplementedError):
                 self._can_vmap = False
-        return looped_gradients(self.net, parameters, rows.clone())
+        return looped_gradients(self.net, parameters, rows)
 
 
-def _finite(rows: Tensor) -> Tensor:
-    if rows.is_floating_point() and rows.numel() and not torch.stack(rows.aminmax()).isfinite().all():
-        raise PartyError(Flag.NOT_FINITE, "The inputs hold NaN or infinite values. Fill or drop them first.")
-    return rows
+def _agree(fast: Tensor, slow: Tensor, floor: Tensor) -> bool:
+    """Rounding can move a unit across a ReLU's kink, so the tolerance is the root of the precision."""
+    tolerance = 10 * torch.finfo(slow.dtype).eps ** 0.5
+    return fast.shape == slow.shape and bool((fast - slow).norm() <= tolerance * (slow.norm() + floor))
 
 
-def _agree(fast: Tensor, slow: Tensor) -> bool:
-    return bool((fast - slow).norm() <= 1e3 * torch.finfo(slow.dtype).eps * slow.norm())
+def _try_channels_last(net: nn.Module, rows: Inputs) -> None:
+    """A CPU convolves and pools images faster in that layout, but a model that calls `view` may not run in it."""
+    convolutions = [layer for layer in net.modules() if isinstance(layer, nn.Conv2d)]
+    for layout in (torch.channels_last, torch.contiguous_format) if convolutions else ():
+        for layer in convolutions:
+            layer.weight.data = layer.weight.data.clone(memory_format=layout)
+        with suppress(RuntimeError):
+            forward(net, rows).sum().backward(inputs=[p for p in net.parameters() if p.requires_grad])
+            break
+    net.zero_grad()

@@ -1,29 +1,39 @@
 """A private copy of the user's model, so that the original is left as it was found."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drdv_fl.errors import InputError, PartyError
+from drdv_fl.features.inputs import Inputs
 from drdv_fl.flags import Flag
 from drdv_fl.randomness import seeded
 
 ModelSource = nn.Module | Callable[[], nn.Module]
 
+OUTPUT_NAMES = ("logits", "out", "output", "prediction")
 
-def check_model_source(model: ModelSource) -> None:
+
+def is_bagged(model: Any) -> bool:
+    """Whether `model` is an estimator in scikit-learn's manner, or its class, and so is meant for Data-OOB."""
+    return hasattr(model, "get_params") and hasattr(model, "fit")
+
+
+def check_model_source(model: Any) -> None:
     if not callable(model):
         raise InputError(f"model must be a torch.nn.Module or a function that makes one, got {type(model).__name__}.")
 
 
-def private_copy(model: ModelSource, seed: int, rows: Tensor, device: torch.device) -> tuple[nn.Module, int]:
+def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> tuple[nn.Module, int]:
     """Copy an instance, or call a factory under `seed`, and try the result on a few `rows`.
 
-    Returns the network in evaluation mode, and its number of outputs.
+    Returns the network in evaluation mode and at least single precision, and its number of outputs.
     """
     with seeded(seed):
         made = model if isinstance(model, nn.Module) else model()
@@ -33,42 +43,69 @@ def private_copy(model: ModelSource, seed: int, rows: Tensor, device: torch.devi
         net.eval()
         if not any(p.requires_grad for p in net.parameters()):
             raise PartyError(Flag.BAD_MODEL, "The model has no trainable parameter.")
-        if next(net.parameters()).dtype in (torch.float16, torch.bfloat16):
+        if any(p.dtype in (torch.float16, torch.bfloat16) for p in net.parameters()):
             net.float()
         # Lazy layers draw their weights in this first pass, so it runs under the seed and on the CPU.
         try:
             with torch.no_grad():
-                output = net(model_input(net, rows))
+                output = forward(net, rows.to(net))
+        except PartyError:
+            raise
         except Exception as error:
-            message = f"The model fails on rows of shape {tuple(rows.shape[1:])} and type {rows.dtype}: {error}"
-            raise PartyError(Flag.BAD_MODEL, message) from error
-    return net.to(device), output_matrix(output, len(rows)).shape[1]
+            given = " and ".join(f"shape {tuple(x.shape[1:])} and type {x.dtype}" for x in rows.tensors)
+            raise PartyError(Flag.BAD_MODEL, f"The model fails on rows of {given}: {error}") from error
+    return net.to(device), output.shape[1]
 
 
-def model_input(net: nn.Module, rows: Tensor) -> Tensor:
-    """`rows` on the network's device. Floats take its precision; integers stay, since they may be indices."""
-    weight = next(net.parameters())
-    return rows.to(weight.device, weight.dtype if rows.is_floating_point() else rows.dtype)
+def forward(net: nn.Module, rows: Inputs) -> Tensor:
+    """The model's output as (rows, outputs)."""
+    args, kwargs = rows.arguments(net)
+    return output_matrix(net(*args, **kwargs), len(rows))
 
 
 def output_matrix(output: Any, rows: int) -> Tensor:
-    """The model's output as (rows, outputs)."""
-    if not isinstance(output, Tensor) or (rows > 1 and output.shape[:1] != (rows,)):
-        got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else f"a {type(output).__name__}"
-        raise PartyError(Flag.BAD_MODEL, f"The model must return a tensor with one row per input row, got {got}.")
-    return output.reshape(rows, -1)
+    """Of a tuple, the first item counts. Of a dict or an object, the logits or the only tensor."""
+    if isinstance(output, tuple | list) and output and not hasattr(output, "_fields"):
+        output = output[0]
+    got = f"a {type(output).__name__}"
+    if not isinstance(output, Tensor):
+        fields = output if isinstance(output, Mapping) else {x: getattr(output, x) for x in dir(output) if x[0] != "_"}
+        tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
+        chosen = [name for name in OUTPUT_NAMES if name in tensors] or (list(tensors) if len(tensors) == 1 else [])
+        output, got = tensors[chosen[0]] if chosen else None, f"{got} with the tensors {list(tensors)}"
+    if output is None or (rows > 1 and output.shape[:1] != (rows,)):
+        got = got if output is None else f"shape {tuple(output.shape)}"
+        raise PartyError(
+            Flag.BAD_MODEL,
+            f"The model must return a tensor with one row per input row, or hold one as 'logits'. Got {got}.",
+        )
+    return torch.as_tensor(output.reshape(rows, -1))
+
+
+def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:
+    """The outputs of a copy of `net` in evaluation mode, (rows, outputs)."""
+    net = copy.deepcopy(net).eval()
+    with torch.no_grad():
+        return torch.cat([forward(net, rows.to(net)).double().cpu() for rows in Inputs.of(X).split(batch_rows)]).numpy()
 
 
 @contextmanager
-def exact_autograd() -> Iterator[None]:
-    """Switch on autograd whatever mode the caller is in, and switch off cuDNN.
+def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[None]:
+    """Switch on autograd whatever mode the caller is in, and keep single precision from being cut to TF32 or half.
 
-    cuDNN convolves in TF32 by default, and cannot differentiate a recurrent layer in evaluation mode.
+    cuDNN cannot differentiate a `recurrent` layer in evaluation mode, so it is then switched off.
     """
-    cudnn = torch.backends.cudnn
-    was_enabled, cudnn.enabled = cudnn.enabled, False
+    backends: Any = torch.backends
+    settings: list[tuple[Any, str, Any]] = [
+        (x, "fp32_precision", "ieee") for x in (backends.cuda.matmul, backends.cudnn.conv)
+    ]
+    settings += [(backends.cudnn, "enabled", False)] * recurrent
+    before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
     try:
-        with torch.inference_mode(False), torch.enable_grad():
+        for setting in settings:
+            setattr(*setting)
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
             yield
     finally:
-        cudnn.enabled = was_enabled
+        for setting in before:
+            setattr(*setting)

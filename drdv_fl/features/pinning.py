@@ -4,17 +4,20 @@ import hashlib
 
 from torch import Tensor, nn
 
+from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource, check_model_source
 from drdv_fl.randomness import seeded
 
 
-def weights_hash(model: ModelSource) -> str | None:
+def weights_hash(model: ModelSource | Kernel) -> str | None:
     """A hash of the parameters that stay the same whatever the seed, or None if there are none.
 
     Those are all of an instance's, and a factory's pretrained ones. A parameter with at most two values, such as a
     norm's ones or a bias of zeros, holds nothing that could be aimed at a patient, and does not count.
     """
     check_model_source(model)
+    if isinstance(model, Kernel):
+        return None
     first, second = (_parameters(model, seed) for seed in (0, 1))
     fixed = {name: value for name, value in first.items() if value.equal(second[name]) and _varies(value)}
     digest = hashlib.sha256()

@@ -1,16 +1,42 @@
 """A keyed sketch of per-row gradients, whose inner products estimate the NTK without bias."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.features.factored import Gradient, Outer, flat
+from drdv_fl.arrays import batch_bytes
+from drdv_fl.features.gradients import RowGradients
+from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.kernels import Kernel
+from drdv_fl.features.model import ModelSource
+from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, taken
 from drdv_fl.randomness import keyed_words
 
 Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
+
+# In units of scattering one number: convolving, for each feature, and one product in a matrix product.
+TRANSFORM_COST = 6
+PRODUCT_COST = 1 / 25
+PIECE_BYTES = 2**23
+
+
+class Features:
+    """From input rows to their sketched gradients, (rows, size)."""
+
+    def __init__(
+        self, model: ModelSource | Kernel, seed: int, rows: Inputs, size: int, key: bytes, device: torch.device
+    ) -> None:
+        if isinstance(model, Kernel):
+            model = partial(model.network, rows.tensors[0][0].numel(), size)
+        self.gradients = RowGradients(model, seed, rows, device)
+        self._sketch = Sketch(self.gradients.parameters, size, key)
+
+    def __call__(self, rows: Inputs) -> Tensor:
+        chunks = [self._sketch(*chunk) for chunk in self.gradients(rows)]
+        return chunks[0] if len(chunks) == 1 else torch.cat(chunks)
 
 
 class Sketch:
@@ -27,25 +53,41 @@ class Sketch:
             name: _ParameterHash(parameter, size, key, str(position))
             for position, (name, parameter) in enumerate(parameters.items())
         }
-        self._like = next(iter(parameters.values()))
+        self._like = next(iter(parameters.values())).detach()
+        self._piece = batch_bytes(self._like.device, PIECE_BYTES) // self._like.itemsize
 
-    def __call__(self, gradients: Mapping[str, Gradient]) -> Tensor:
+    def __call__(self, rows: int, gradients: Mapping[str, Gradient]) -> Tensor:
         """The features of one chunk of rows, (rows, size)."""
-        first = next(iter(gradients.values()))
-        features = self._like.new_zeros(len(first[0] if isinstance(first, Outer) else first), self.size)
-        spectrum = None
-        for name, gradient in gradients.items():
-            hashes = self._hashes[name]
-            # A gradient little larger than the sketch is quicker to form than to convolve.
-            if isinstance(gradient, Outer) and hashes.length > 2 * self.size:
-                left, right = (
-                    torch.fft.rfft(_scatter(torch.zeros_like(features), factor, axis))
-                    for factor, axis in zip(gradient, hashes.axes, strict=True)
-                )
-                spectrum = left.mul_(right) if spectrum is None else spectrum.addcmul_(left, right)
-            else:
-                _scatter(features, flat(gradient), hashes.entries)
+        # What has a negative sign goes to a second half, which saves multiplying by the signs.
+        halves, spectrum = self._like.new_zeros(rows, 2 * self.size), None
+        for hashes, term in ((self._hashes[name], term) for name, terms in gradients.items() for term in terms):
+            if isinstance(term, Lookup):
+                halves.scatter_add_(1, hashes.of_rows(term.indices).flatten(1), term.values.flatten(1).to(halves))
+                continue
+            convolve = isinstance(term, Outer | Convolved) and (cost := hashes.convolving(term.positions)) > 0
+            step = max(2, self._piece // (cost if convolve else hashes.length + 1))
+            for some in (slice(start, start + step) for start in range(0, rows, step)):
+                part = term if step >= rows else taken(term, some)
+                if not convolve:
+                    values = part.formed().to(halves)
+                    halves[some].scatter_add_(1, hashes.entries.expand_as(values), values)
+                    continue
+                outer = part.outer()  # type: ignore[union-attr]
+                left, right = self._spectrum(outer.left, hashes.axes[0]), self._spectrum(outer.right, hashes.axes[1])
+                spectrum = left.new_zeros(rows, left.shape[2]) if spectrum is None else spectrum
+                if outer.positions == 1:
+                    spectrum[some].addcmul_(left[:, 0], right[:, 0])
+                else:
+                    spectrum[some] += left.mul_(right).sum(1)
+        features = halves[:, : self.size] - halves[:, self.size :]
         return features if spectrum is None else features.add_(torch.fft.irfft(spectrum, self.size))
+
+    def _spectrum(self, factor: Tensor, hashed: Hash) -> Tensor:
+        buckets, signs = hashed
+        sketch = self._like.new_zeros(*factor.shape[:2], self.size)
+        return torch.as_tensor(
+            torch.fft.rfft(sketch.scatter_add_(2, buckets.expand_as(factor), (factor * signs).to(sketch)))
+        )
 
 
 class _ParameterHash:
@@ -59,11 +101,21 @@ class _ParameterHash:
             for axis, length in enumerate((height, parameter.numel() // max(1, height)))
         ]
 
+    def convolving(self, positions: float) -> int:
+        """The numbers that convolving a row's factors handles, or 0 if forming its gradient is quicker."""
+        each = TRANSFORM_COST * self._size + sum(len(signs) for _, signs in self.axes)
+        quicker = positions * each < self.length * (1 + positions * PRODUCT_COST) and each < self.length
+        return int(positions * each) if quicker else 0
+
     @cached_property
-    def entries(self) -> Hash:
+    def entries(self) -> Tensor:
+        return self.of_rows(slice(None)).flatten()
+
+    def of_rows(self, rows: Tensor | slice) -> Tensor:
+        """For each entry in those rows of the matrix, its bucket, in the second half if its sign is negative."""
         (row_bucket, row_sign), (column_bucket, column_sign) = self.axes
-        buckets = (row_bucket[:, None] + column_bucket) % self._size
-        return buckets.flatten(), torch.outer(row_sign, column_sign).flatten()
+        buckets = (row_bucket[rows][..., None] + column_bucket).remainder_(self._size)
+        return buckets.add_(row_sign[rows][..., None] != column_sign, alpha=self._size)
 
 
 def _axis_hash(length: int, size: int, key: bytes, label: str, like: Tensor) -> Hash:
@@ -71,9 +123,4 @@ def _axis_hash(length: int, size: int, key: bytes, label: str, like: Tensor) -> 
     words = keyed_words(key, label, -(-length // size) * size)
     buckets = np.argsort(words >> 1, kind="stable")[:length] % size
     signs = 2.0 * (words[:length] & 1) - 1
-    return torch.from_numpy(buckets).to(like.device), torch.from_numpy(signs).to(like)
-
-
-def _scatter(features: Tensor, values: Tensor, hashed: Hash) -> Tensor:
-    buckets, signs = hashed
-    return features.scatter_add_(1, buckets.expand_as(values), (values * signs).to(features.dtype))
+    return torch.from_numpy(buckets).to(like.device), torch.from_numpy(signs).to(like.detach())

@@ -9,21 +9,20 @@ from torch import Tensor
 from torch.utils import data as torch_data
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from drdv_fl.arrays import as_tensor
-from drdv_fl.errors import InputError, PartyError
+from drdv_fl.errors import PartyError
+from drdv_fl.features.inputs import Inputs
 from drdv_fl.flags import Flag
 
+Keys = str | Sequence[str] | None
 
-def read_batches(data: Any, inputs: str | None, target: str | None, size: int) -> Iterator[tuple[Tensor, NDArray[Any]]]:
+
+def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iterator[tuple[Inputs, NDArray[Any]]]:
     """Batches of (inputs, labels) from `(X, y)`, a Dataset, a DataLoader, or loaders whose first one trains."""
     for batch in _raw_batches(data, size):
         x, y = _split(batch, inputs, target)
-        try:
-            rows = as_tensor(x, "The inputs")
-        except InputError as error:
-            raise PartyError(Flag.WRONG_SHAPE, str(error)) from error
-        labels = _labels(y)
-        _check_lengths(rows.shape, labels.shape)
+        # A loader collates a tuple of inputs into a list.
+        rows, labels = Inputs.of(tuple(x) if isinstance(x, list) else x), label_array(y)
+        _check_lengths(rows.tensors[0].shape, labels.shape)
         if len(rows):
             yield rows, labels
 
@@ -33,9 +32,7 @@ def _raw_batches(data: Any, size: int) -> Iterable[Any]:
         if data and (isinstance(data[0], DataLoader) or _is_dataset(data[0])):
             return _raw_batches(data[0], size)
         if len(data) == 2:
-            x, y = (part if isinstance(part, Tensor) else _array(part) for part in data)
-            _check_lengths(x.shape, y.shape)
-            return ((x[start : start + size], y[start : start + size]) for start in range(0, len(x), size))
+            return _sliced(data[0], _array(data[1]), size)
     if isinstance(data, DataLoader):
         return _without_shuffling(data, size)
     if _is_dataset(data):
@@ -43,6 +40,17 @@ def _raw_batches(data: Any, size: int) -> Iterable[Any]:
     raise PartyError(
         Flag.WRONG_SHAPE, f"The data must be (X, y), a Dataset or a DataLoader, got a {type(data).__name__}."
     )
+
+
+def _sliced(X: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    """A tuple holds several inputs, unless it has one item for each label."""
+    several = isinstance(X, tuple) and (len(X),) != y.shape[:1]
+    parts = [_array(part) for part in (X.values() if isinstance(X, Mapping) else X if several else [X])]
+    for part in parts:
+        _check_lengths(part.shape, y.shape)
+    for rows in (slice(start, start + size) for start in range(0, len(y), size)):
+        some = tuple(part[rows] for part in parts)
+        yield dict(zip(X, some, strict=True)) if isinstance(X, Mapping) else some, y[rows]
 
 
 def _is_dataset(data: Any) -> bool:
@@ -72,31 +80,32 @@ def _drawable_rows(loader: DataLoader[Any]) -> Sequence[int]:
     return list(np.unique(np.asarray(indices)).tolist())
 
 
-def _split(batch: Any, inputs: str | None, target: str | None) -> tuple[Any, Any]:
+def _split(batch: Any, inputs: Keys, target: str | None) -> tuple[Any, Any]:
     if isinstance(batch, Mapping):
-        if inputs not in batch or target not in batch:
+        keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
+        if not all(key in batch for key in (*keys, target)):
             raise PartyError(
                 Flag.WRONG_SHAPE,
-                f"The batches are dicts with keys {list(batch)}. Name two of them with inputs= and target= "
+                f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target= "
                 f"(got {inputs!r} and {target!r}).",
             )
-        return batch[inputs], batch[target]
+        return batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in keys}, batch[target]
     if not isinstance(batch, tuple | list) or len(batch) != 2:
-        raise PartyError(Flag.WRONG_SHAPE, "Each batch must be a pair (inputs, labels) or a dict.")
+        raise PartyError(Flag.WRONG_SHAPE, "Each batch must be a dict, or a pair: (x, y) or ((x1, x2), y).")
     return batch[0], batch[1]
 
 
-def _array(values: Any) -> NDArray[Any]:
+def _array(values: Any) -> Any:
     try:
-        return np.asarray(values)
+        return values if isinstance(values, Tensor) else np.asarray(values)
     except ValueError as error:
         raise PartyError(Flag.WRONG_SHAPE, "X and y must be rectangular arrays.") from error
 
 
-def _labels(y: Any) -> NDArray[Any]:
+def label_array(y: Any) -> NDArray[Any]:
     if isinstance(y, Tensor):
         return (y.double() if y.is_floating_point() else y).numpy(force=True)
-    return _array(y)
+    return np.asarray(_array(y))
 
 
 def _check_lengths(inputs: tuple[int, ...], labels: tuple[int, ...]) -> None:

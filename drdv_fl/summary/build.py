@@ -1,44 +1,38 @@
 """Streaming a party's rows into its summary."""
 
 import hmac
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from drdv_fl.arrays import Device, resolve_device
 from drdv_fl.errors import InputError, PartyError
-from drdv_fl.features.gradients import RowGradients
-from drdv_fl.features.model import ModelSource, check_model_source
-from drdv_fl.features.sketch import Sketch
+from drdv_fl.features.kernels import Kernel
+from drdv_fl.features.model import ModelSource, check_model_source, is_bagged
+from drdv_fl.features.sketch import Features
 from drdv_fl.flags import Flag
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import FEATURES, MAX_FEATURES, MIN_CLASS_ROWS, MIN_FEATURES, MIN_ROWS, TALLY_CELLS
+from drdv_fl.limits import FEATURES, MAX_FEATURES, MIN_FEATURES, MIN_ROWS, Task
 from drdv_fl.randomness import seeded
-from drdv_fl.summary.batches import read_batches
-from drdv_fl.summary.blinding import blind
-from drdv_fl.summary.labels import Task, label_columns
+from drdv_fl.summary.batches import Keys, read_batches
+from drdv_fl.summary.gram import RunningGram
+from drdv_fl.summary.labels import check_row_count, label_columns
 from drdv_fl.summary.summary import Summary, pack
-from drdv_fl.summary.tally import labelled_marks, marks, tally
-
-log = logging.getLogger("drdv_fl")
+from drdv_fl.summary.tally import Census, Tally
 
 BATCH_ROWS = 512
-STRIP_COLUMNS = 128
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How the parties turn their data into features and label columns."""
 
-    model: ModelSource
-    inputs: str | None = None
+    model: Any  # a network, its factory, a kernel, or a bagged model
+    inputs: Keys = None
     target: str | None = None
     task: Task | None = None
     features: int = FEATURES
@@ -46,7 +40,8 @@ class Recipe:
     device: Device = "auto"
 
     def __post_init__(self) -> None:
-        check_model_source(self.model)
+        if not is_bagged(self.model):
+            check_model_source(self.model)
         if self.task not in (None, *get_args(Task)):
             raise InputError(f"task must be 'regression' or 'classification', got {self.task!r}.")
         if not MIN_FEATURES <= self.features <= MAX_FEATURES:
@@ -54,75 +49,56 @@ class Recipe:
         if self.batch_size < 1:
             raise InputError(f"batch_size must be at least 1, got {self.batch_size}.")
 
+    @property
+    def network(self) -> ModelSource | Kernel:
+        if is_bagged(self.model):
+            raise PartyError(Flag.BAD_MODEL, "A bagged model has no gradients. The server must use DataOOBStrategy.")
+        return cast(ModelSource | Kernel, self.model)
+
 
 def summarise(
-    load: Callable[[], Any], recipe: Recipe, secret: Secret, period: str, min_rows: int = MIN_ROWS
+    load: Callable[[], Any],
+    recipe: Recipe,
+    secret: Secret,
+    period: str,
+    min_rows: int = MIN_ROWS,
+    census: Census | None = None,
 ) -> Summary:
-    """The blinded summary of the rows that `load` returns. Memory does not grow with their number."""
-    return summarise_with_census(load, recipe, secret, period, min_rows, b"")[0]
+    """The blinded summary of the rows that `load` returns. Memory does not grow with their number.
 
-
-def summarise_with_census(
-    load: Callable[[], Any], recipe: Recipe, secret: Secret, period: str, min_rows: int, census_key: bytes
-) -> tuple[Summary, NDArray[np.int64]]:
-    """Also how many of the summary's rows have each mark under `census_key`, labels included. That never leaves."""
+    The rows in it are also counted in `census`.
+    """
     # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
         batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
         if (first := next(batches, None)) is None:
             raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-        device = resolve_device(recipe.device)
-        gradients = RowGradients(recipe.model, secret.seed("weights"), first[0], device)
-        sketch = Sketch(gradients.parameters, recipe.features, secret.key("sketch"))
-        columns = label_columns(first[1], recipe.task, gradients.outputs)
-
-        gram = torch.zeros(0, 0, dtype=torch.float64, device=device)
-        counts, census = torch.zeros(2, 2 * TALLY_CELLS, dtype=torch.int64, device=device)
-        tally_key, seen = secret.key(f"tally/{period}"), 0
+        device, size = resolve_device(recipe.device), recipe.features
+        features = Features(recipe.network, secret.seed("weights"), first[0], size, secret.key("sketch"), device)
+        columns = label_columns(first[1], recipe.task, features.gradients.outputs)
+        gram, tally, seen = RunningGram(size, device), Tally(secret, period), 0
         for rows, labels in chain([first], batches):
-            features = torch.cat([sketch(chunk) for chunk in gradients(rows)])
-            # The marks ride along as two last columns, so that a withheld row is not counted either.
-            both = torch.stack([marks(rows, tally_key), labelled_marks(rows, labels, census_key)], dim=1)
-            marked, admitted = columns.admit(torch.cat([features.double(), both.to(gram)], dim=1), labels)
-            gram = _accumulate(gram, marked[:, :-2], admitted)
-            for total, column in zip((counts, census), marked[:, -2:].long().T, strict=True):
-                total.index_add_(0, column, torch.ones_like(column))
+            # A row's marks wait with it, so that a withheld row is not counted either.
+            counters = [counter for counter in (tally, census) if counter]
+            marks = [counter.marks(rows.tensors, labels) for counter in counters]
+            (phi, *marks), admitted = columns.admit([features(rows), *marks], labels)
+            gram.add(phi, admitted.to(device))
+            for counter, found in zip(counters, marks, strict=True):
+                counter.add(found)
             seen += len(rows)
 
-    gram = gram.tril() + gram.tril(-1).T
-    size, used = recipe.features, int(gram[recipe.features, recipe.features])
-    if used < max(min_rows, 1):
-        raise PartyError(
-            Flag.TOO_FEW_ROWS,
-            f"Only {used} of {seen} rows can be used, and a summary needs {min_rows}. "
-            f"Classes of fewer than {MIN_CLASS_ROWS} rows do not count.",
-        )
-    if used < seen:
-        log.info("Withholding %d rows, whose classes have fewer than %d rows.", seen - used, MIN_CLASS_ROWS)
-    if not gram.isfinite().all():
-        raise PartyError(Flag.NOT_FINITE, "The model's gradients are not finite. Are the inputs scaled?")
-    if not gram.diagonal()[:size].any():
-        raise PartyError(Flag.BAD_MODEL, "The gradient of the model's first output is zero on every row.")
-
+    check_row_count(int(tally.counts.sum()), seen, min_rows)
     classes, kept = columns.finish()
-    order = [*range(size + 1), *(size + 1 + position for position in kept)]
-    blinded = blind(gram[order][:, order], size, secret.key(f"blinding/{period}"))
-    summary = Summary(
-        pack(blinded), size, len(kept), classes, _fingerprint(gradients.net, secret, period), tally(counts)
-    )
-    return summary, census.cpu().numpy()
-
-
-def _accumulate(gram: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-    """Add the rows [features | 1 | labels] to the lower triangle of `gram`, which grows when a new class appears."""
-    block = torch.cat([features, labels.new_ones(len(labels), 1), labels], dim=1)
-    if new := block.shape[1] - len(gram):
-        gram = nn.functional.pad(gram, (0, new, 0, new))
-    # torch has no symmetric product. Strips that stop at the diagonal skip nearly half of the work.
-    for start in range(0, len(gram), STRIP_COLUMNS):
-        end = start + STRIP_COLUMNS
-        gram[start:end, :end].addmm_(block[:, start:end].T, block[:, :end])
-    return gram
+    blinded = gram.blinded(kept, secret.key(f"blinding/{period}"))
+    if not blinded.diagonal().isfinite().all():
+        raise PartyError(Flag.NOT_FINITE, "The model's gradients are not finite. Are the inputs scaled?")
+    if not blinded.diagonal()[:size].any():
+        raise PartyError(Flag.BAD_MODEL, "The gradient of the model's first output is zero on every row.")
+    for column, usual in columns.rare().items():
+        blinded[size + 1 + column] = usual * blinded[size]
+        blinded[:, size + 1 + column] = usual * blinded[:, size]
+    recipe_hash = _fingerprint(features.gradients.net, secret, period)
+    return Summary(pack(blinded), size, len(kept), classes, recipe_hash, tally.cells())
 
 
 def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:
@@ -131,7 +107,8 @@ def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:
     Only the weights' signs are hashed: their last digits may differ between processors.
     """
     layers = [type(layer).__name__ for layer in net.modules() if not any(layer.children())]
-    digest = hmac.new(secret.key(f"recipe/{period}"), repr(layers).encode(), "sha256")
+    described = repr(layers) + getattr(net, "drdv_recipe", "")  # a kernel's or a schema's settings
+    digest = hmac.new(secret.key(f"recipe/{period}"), described.encode(), "sha256")
     for weight in net.parameters():
         digest.update(repr((tuple(weight.shape), weight.requires_grad)).encode())
         digest.update(np.packbits((weight > 0).cpu().numpy()).tobytes())

@@ -1,29 +1,22 @@
-"""A party's signed reply as bytes: its summary, or the code of the reason why it sends none.
+"""A party's signed reply as bytes: what it was asked for, or the code of the reason why it sends none.
 
-Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, the summary's tally as little-endian
-int32, then its packed matrix as little-endian float64.
+Layout: a 64-byte Ed25519 signature of all that follows, one line of JSON, then the arrays of its form.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
 
-import numpy as np
-import torch
-from pydantic import Field, StringConstraints, ValidationError
+from pydantic import ValidationError
 
 from drdv_fl.errors import PartyError
 from drdv_fl.flags import DECLINES, Flag
-from drdv_fl.identity.documents import Hex32, Name, Record
+from drdv_fl.identity.documents import Name, Record
 from drdv_fl.identity.keys import Identity, PrivateKey
-from drdv_fl.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_FEATURES, TALLY_CELLS
-from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.forms import FORMS, SUMMARY, C, Content, Form, Layout
 
 SIGNATURE_BYTES = 64
 MAX_HEADER_BYTES = 2**17
-TALLY_BYTES = 4 * TALLY_CELLS
-MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + TALLY_BYTES + 4 * (MAX_FEATURES + MAX_OUTPUTS + 2) ** 2
+MAX_BYTES = SIGNATURE_BYTES + MAX_HEADER_BYTES + SUMMARY.max_bytes  # the largest form
 
 
 @dataclass(frozen=True)
@@ -36,48 +29,43 @@ class Occasion:
     server_round: int = 0  # after which the weights were taken; 0 for the parties' own
 
 
-class _Layout(Record):
-    features: int = Field(ge=MIN_FEATURES, le=MAX_FEATURES)
-    outputs: int = Field(ge=1, le=MAX_OUTPUTS)
-    classes: tuple[Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)], ...] | None
-    recipe: Hex32
-
-
 class _Header(Record):
-    kind: Literal["drdv-fl summary"]
-    version: Literal[2]
+    kind: str
+    version: int
     party: Name
     occasion: Occasion
-    content: _Layout | Flag
+    content: Layout | Flag
 
 
-def sign_reply(content: Summary | Flag, key: PrivateKey, occasion: Occasion) -> bytes:
-    described: _Layout | Flag
-    if isinstance(content, Flag):
-        described, arrays = content, b""
-    else:
-        described = _Layout.model_validate(content, from_attributes=True)
-        arrays = content.tally.astype("<i4").tobytes() + content.packed.numpy().astype("<f8", copy=False).tobytes()
-    header = _Header(kind="drdv-fl summary", version=2, party=key.name, occasion=occasion, content=described)
+def sign_reply(content: Content | Flag, key: PrivateKey, occasion: Occasion) -> bytes:
+    """A refusal has the kind of a summary, whatever was asked for."""
+    form = FORMS.get(type(content), SUMMARY)
+    described, arrays = (content, b"") if isinstance(content, Flag) else FORMS[type(content)].write(content)
+    header = _Header(kind=form.kind, version=form.version, party=key.name, occasion=occasion, content=described)
     line = header.model_dump_json().encode()
     body = line + b" " * (-(len(line) + 1) % 8) + b"\n" + arrays  # padded, so that the arrays can be used in place
     return key.sign(body) + body
 
 
 def open_reply(
-    reply: bytes, identity_of: Callable[[str], Identity | None], occasion: Occasion | None
-) -> tuple[str, Summary | Flag]:
+    reply: bytes, identity_of: Callable[[str], Identity | None], occasion: Occasion | None, form: Form[C]
+) -> tuple[str, C | Flag]:
     """The name of the party that signed `reply`, and what it sent. With no `occasion`, any will do.
 
     Raises PartyError when the reply cannot be tied to a party. No array is allocated before then.
     """
     end = reply.find(b"\n", SIGNATURE_BYTES, SIGNATURE_BYTES + MAX_HEADER_BYTES)
-    if end < 0 or len(reply) > MAX_BYTES:
+    if end < 0 or len(reply) > SIGNATURE_BYTES + MAX_HEADER_BYTES + form.max_bytes:
         raise PartyError(Flag.MALFORMED, "The reply has no header, or is too large.")
     try:
         header = _Header.model_validate_json(reply[SIGNATURE_BYTES:end], strict=True)
     except ValidationError as error:
         raise PartyError(Flag.MALFORMED, "The reply's header is not valid.") from error
+    content, expected = header.content, SUMMARY if isinstance(header.content, Flag) else form
+    if (header.kind, header.version) != (expected.kind, expected.version) or not isinstance(
+        content, Flag | form.layout
+    ):
+        raise PartyError(Flag.MALFORMED, f"The reply is not a {form.kind} of version {form.version}.")
 
     signer = identity_of(header.party)
     if signer is None or not signer.signed(reply[:SIGNATURE_BYTES], memoryview(reply)[SIGNATURE_BYTES:]):
@@ -86,16 +74,6 @@ def open_reply(
         terms = {"consortium": "roster", "period": "period", "policy": "policy", "server_round": "round"}
         other = [word for term, word in terms.items() if getattr(header.occasion, term) != getattr(occasion, term)]
         raise PartyError(Flag.UNVERIFIED, f"The reply was signed for another {' and '.join(other)}.")
-    if isinstance(header.content, Flag):
-        return header.party, header.content if header.content in DECLINES else Flag.MALFORMED
-    return header.party, _summary(header.content, memoryview(reply)[end + 1 :])
-
-
-def _summary(layout: _Layout, arrays: memoryview) -> Summary | Flag:
-    width = layout.features + 1 + layout.outputs
-    classes_fit = layout.classes is None or len(set(layout.classes)) == len(layout.classes) == layout.outputs
-    if len(arrays) != TALLY_BYTES + 4 * width * (width + 1) or not classes_fit:
-        return Flag.WRONG_SHAPE
-    tally, packed = np.frombuffer(arrays[:TALLY_BYTES], dtype="<i4"), np.frombuffer(arrays[TALLY_BYTES:], dtype="<f8")
-    with warnings.catch_warnings(action="ignore"):  # that the bytes are read-only
-        return Summary(torch.from_numpy(packed), tally=tally, **dict(layout))
+    if isinstance(content, Flag):
+        return header.party, content if content in DECLINES else Flag.MALFORMED
+    return header.party, form.read(content, memoryview(reply)[end + 1 :]) or Flag.WRONG_SHAPE

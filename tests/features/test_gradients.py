@@ -1,117 +1,112 @@
 import copy
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
 from drdv_fl import InputError, ntk, value_parties
-from drdv_fl.features.factored import Outer
 from drdv_fl.features.gradients import RowGradients
-from drdv_fl.features.sketch import Sketch
+from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.sketch import Features, Sketch
+from drdv_fl.features.terms import Formed
 from tests import brute_force, cases
+from tests.features.models import FALLS_BACK, MODELS, Custom, example
 
 CPU = torch.device("cpu")
 
 
-class Custom(nn.Module):
-    def __init__(self, run, **layers):
-        super().__init__()
-        self.run, self.layers = run, nn.ModuleDict(layers)
-
-    def forward(self, x):
-        return self.run(self.layers, x)
-
-
-class Doubled(nn.Linear):
-    def forward(self, x):
-        return 2 * super().forward(x)
-
-
-def tied():
-    model = nn.Sequential(nn.Linear(6, 6), nn.Tanh(), nn.Linear(6, 6))
-    model[2].weight = model[0].weight
-    return model
-
-
-def frozen():
-    model = nn.Sequential(nn.Linear(6, 6), nn.Tanh(), nn.Linear(6, 2))
-    model[0].weight.requires_grad_(False)
-    return model
-
-
-MODELS = {
-    "mlp": lambda: nn.Sequential(nn.Linear(6, 40), nn.ReLU(), nn.Linear(40, 30), nn.ReLU(), nn.Linear(30, 3)),
-    "in-place": lambda: nn.Sequential(nn.SiLU(True), nn.Linear(6, 9, bias=False), nn.ReLU(True), nn.Linear(9, 1)),
-    "norm": lambda: nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.LayerNorm(8), nn.Linear(8, 2)),
-    "conv": lambda: nn.Sequential(nn.Unflatten(1, (1, 6)), nn.Conv1d(1, 3, 3), nn.Flatten(), nn.Linear(12, 2)),
-    "sequence": lambda: nn.Sequential(nn.Unflatten(1, (2, 3)), nn.Linear(3, 4), nn.Flatten(), nn.Linear(8, 2)),
-    "subclass": lambda: nn.Sequential(Doubled(6, 4), nn.Tanh(), nn.Linear(4, 2)),
-    "reused": lambda: Custom(lambda m, x: m.a(m.a(x).tanh()), a=nn.Linear(6, 6)),
-    "unused": lambda: Custom(lambda m, x: m.a(x).squeeze(), a=nn.Linear(6, 1), b=nn.Linear(2, 2)),
-    "mixes rows": lambda: Custom(lambda m, x: m.b(m.a(x) + m.a(x).mean(0)), a=nn.Linear(6, 3), b=nn.Linear(3, 1)),
-    "gru": lambda: Custom(
-        lambda m, x: m.b(m.a(x.view(-1, 3, 2))[1][0]), a=nn.GRU(2, 4, 1, True, True), b=nn.Linear(4, 2)
-    ),
-    "tied": tied,
-    "frozen": frozen,
-}
-
-
-def example(name, seed, count):
-    torch.manual_seed(seed)
-    return MODELS[name]().double(), torch.randn(count, 6, dtype=torch.float64)
+def features(model, X, size=32):
+    return Features(model, 0, Inputs.of(X), size, b"key", CPU)(Inputs.of(X))
 
 
 @pytest.mark.parametrize("name", MODELS)
-@given(seed=st.integers(0, 999), count=st.integers(2, 9))
-def test_ntk_equals_autograd_one_row_at_a_time(name, seed, count):
+@settings(max_examples=6)
+@given(seed=st.integers(0, 999), count=st.integers(1, 9), size=st.sampled_from([2, 16, 67]))
+def test_the_kernel_and_the_features_equal_autograd_one_row_at_a_time(name, seed, count, size):
     model, X = example(name, seed, count)
     torch.testing.assert_close(ntk(model, X), brute_force.ntk(model, X), rtol=1e-9, atol=1e-12)
+    torch.testing.assert_close(features(model, X, size), brute_force.sketch(model, X, size, b"key"))
 
 
-@pytest.mark.parametrize("name", MODELS)
-@given(seed=st.integers(0, 999), size=st.integers(16, 70))
-def test_features_equal_the_sketch_of_formed_gradients(name, seed, size):
-    model, X = example(name, seed, 7)
-    gradients = RowGradients(model, 0, X, CPU)
-    sketch = Sketch(gradients.parameters, size, b"key")
-    torch.testing.assert_close(sketch(next(gradients(X))), sketch(brute_force.gradients(model, X)))
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - FALLS_BACK))
+def test_common_layers_take_the_fast_route_in_single_precision(name, monkeypatch):
+    model, X = example(name, 0, 5)
+    monkeypatch.setattr(RowGradients, "_general", None)
+    torch.testing.assert_close(
+        features(copy.deepcopy(model).float(), X), features(model, X).float(), rtol=1e-3, atol=1e-4
+    )
 
 
-def test_linear_layers_take_the_factored_route_in_float32():
-    X = torch.randn(9, 6)
-    found = next(RowGradients(MODELS["mlp"], 0, X, CPU)(X))
-    assert all(isinstance(found[f"{layer}.weight"], Outer) for layer in (0, 2, 4))
-
-
-def test_chunks_change_nothing(monkeypatch):
-    model, X = example("conv", 0, 11)
-    monkeypatch.setattr("drdv_fl.features.gradients.CHUNK_VALUES", 400)
-    assert len(list(RowGradients(model, 0, X, CPU)(X))) > 2
+@pytest.mark.parametrize("name", ["conv2d", "attention", "mixes rows", "sorts rows", "routes rows"])
+@pytest.mark.parametrize("budget", [1, 30_000])
+def test_chunks_change_nothing(name, budget, monkeypatch):
+    model, X = example(name, 0, 23)
+    monkeypatch.setattr("drdv_fl.features.gradients.MAX_CHUNK_BYTES", budget)
+    monkeypatch.setattr("drdv_fl.features.sketch.PIECE_BYTES", budget)
+    assert len(list(RowGradients(model, 0, Inputs.of(X), CPU)(Inputs.of(X)))) > 2
     torch.testing.assert_close(ntk(model, X), brute_force.ntk(model, X))
+    torch.testing.assert_close(features(model, X, 2), brute_force.sketch(model, X, 2, b"key"))
 
 
 def test_the_sketch_is_unbiased():
     model, X = example("mlp", 0, 6)
-    gradients = RowGradients(model, 0, X, CPU)
-    chunk, exact = next(gradients(X)), ntk(model, X)
-    samples = [Sketch(gradients.parameters, 64, bytes([key]))(chunk) for key in range(250)]
+    found, exact = {name: [Formed(x)] for name, x in brute_force.gradients(model, X).items()}, ntk(model, X)
+    samples = [Sketch(dict(model.named_parameters()), 64, bytes([key]))(6, found) for key in range(250)]
     assert (sum(phi @ phi.T for phi in samples) / len(samples) - exact).norm() < 0.03 * exact.norm()
 
 
-def test_embeddings_keep_their_integer_inputs():
-    model = nn.Sequential(nn.Embedding(7, 3), nn.Flatten(), nn.Linear(6, 1)).double()
-    X = torch.tensor([[0, 1], [2, 2], [6, 1]])
-    torch.testing.assert_close(ntk(model, X), brute_force.ntk(model, X))
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_widened(dtype):
+    model, X = example("norm", 0, 5)
+    model, X = model.to(dtype), X.to(dtype)
+    with torch.autocast("cpu"):
+        kernel = ntk(model, X)
+    torch.testing.assert_close(kernel, brute_force.ntk(model.double(), X.double()), rtol=1e-5, atol=1e-6)
+
+
+class Two(nn.Bilinear):
+    def forward(self, left, right):
+        return super().forward(left, right.tanh())
+
+
+@pytest.mark.parametrize(
+    ("run", "give"),
+    [
+        (None, lambda a, b: (a, b)),
+        (None, lambda a, b: {"right": b, "left": a}),
+        (lambda m, x: m.two(*x), lambda a, b: (a, b)),
+        (lambda m, x: m.two(x["a"], x["b"]), lambda a, b: {"a": a, "b": b}),
+    ],
+)
+def test_several_inputs_arrive_as_the_model_takes_them(run, give):
+    two, X = Two(2, 4, 1).double(), example("mlp", 0, 5)[1]
+    expected = brute_force.ntk(Custom(lambda m, x: m.two(x[:, :2], x[:, 2:]), two=two), X)
+    torch.testing.assert_close(ntk(Custom(run, two=two) if run else two, give(X[:, :2], X[:, 2:])), expected)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: x[:, 0],
+        lambda x: x[:, :1],
+        lambda x: (x, None),
+        lambda x: {"hidden": 2 * x, "logits": x},
+        lambda x: SimpleNamespace(risk=x, name="model"),
+    ],
+)
+def test_outputs_may_be_wrapped(wrap):
+    model, X = example("mlp", 0, 5)
+    torch.testing.assert_close(ntk(Custom(lambda m, x: wrap(m.net(x)), net=model), X), brute_force.ntk(model, X))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_it_works_where_autograd_is_off(mode):
-    model, X = example("conv", 0, 5)
+    model, X = example("conv1d", 0, 5)
     with mode():
         kernel = ntk(model, X.numpy())
     assert isinstance(kernel, np.ndarray)
@@ -145,6 +140,12 @@ def test_the_model_and_the_random_state_are_left_as_found():
         (cases.net, np.ones((0, 5)), "at least one row"),
         (cases.net, [["a"] * 5], "array of numbers"),
         (nn.ReLU(), np.ones((3, 5)), "no trainable parameter"),
+        (Custom(lambda m, x: {"a": m.a(x), "b": x}, a=cases.net()), np.ones((3, 5)), r"tensors \['a', 'b'\]"),
+        (Custom(lambda m, x: 0 * m.a(x), a=cases.net()), np.ones((3, 5)), "zero on every row"),
+        (Custom(lambda m, x: m.a(x).detach(), a=cases.net()), np.ones((3, 5)), "zero on every row"),
+        (Custom(lambda m, x: (0 * m.a(x)).sqrt(), a=cases.net()), np.ones((3, 5)), "NaN or infinite"),
+        (cases.net, (np.ones((3, 5)), np.ones(2)), "same rows"),
+        (cases.net, np.ones((20_001, 5)), "at most 20,000"),
         ("net", np.ones((3, 5)), "must be a torch.nn.Module"),
     ],
 )

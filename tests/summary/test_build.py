@@ -34,7 +34,7 @@ def test_it_is_the_rotated_gram_matrix_whatever_the_batch_size(seed, batch_size)
 
 def test_the_width_of_the_strips_changes_nothing(monkeypatch):
     whole = cases.summary((X, y), batch_size=9).packed
-    monkeypatch.setattr("drdv_fl.summary.build.STRIP_COLUMNS", 10)
+    monkeypatch.setattr("drdv_fl.summary.gram.STRIP_COLUMNS", {"cpu": 10})
     np.testing.assert_allclose(cases.summary((X, y), batch_size=9).packed, whole, atol=1e-10)
 
 
@@ -109,7 +109,7 @@ def test_the_task_follows_the_labels_unless_it_is_given(labels, task, classes):
         ((np.vstack([X[1:], np.full(5, np.inf)]), y), "not-finite"),
         ((X, np.append(y[1:], np.nan)), "not-finite"),
         ((X, y[1:]), "wrong-shape"),
-        ((X, np.eye(3, dtype=int)[y]), "wrong-shape"),
+        ((X, np.eye(3, dtype=int)[y].astype(str)), "wrong-shape"),
         (StackDataset(img=X, label=y), "wrong-shape"),
         (None, "wrong-shape"),
         ((X, y + 1), "bad-labels"),
@@ -121,3 +121,37 @@ def test_unusable_data_is_declined_with_its_reason(data, flag):
     with pytest.raises(PartyError) as caught:
         cases.summary(data)
     assert caught.value.flag == flag
+
+
+class Pair(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = cases.net64()
+
+    def forward(self, first, second):
+        return {"logits": self.net(torch.cat([first, second], dim=1))}
+
+
+@pytest.mark.parametrize(
+    "give",
+    [
+        lambda a, b, y: (((a, b), y), {}),
+        lambda a, b, y: (({"second": b, "first": a}, y), {}),
+        lambda a, b, y: (StackDataset(StackDataset(a, b), y), {}),
+        lambda a, b, y: (StackDataset(first=a, second=b, y=y, row=y), {"inputs": ["first", "second"], "target": "y"}),
+    ],
+)
+def test_several_inputs_give_the_summary_of_the_joined_ones(give):
+    X, y = cases.rows(62)
+    data, keys = give(X[:, :2], X[:, 2:], y)
+    found = cases.summary(data, Pair, batch_size=20, **keys)
+    np.testing.assert_allclose(found.packed, cases.summary((X, y)).packed, atol=1e-10)
+
+
+def test_several_labels_a_row_are_columns_and_a_rare_one_leaves_as_a_constant():
+    X, _ = cases.rows(60)
+    labels = np.column_stack([X[:, :2] > 0, np.arange(60) >= 2])
+    hidden = np.column_stack([X[:, :2] > 0, np.ones(60)])
+    np.testing.assert_allclose(cases.summary((X, labels)).packed, cases.summary((X, hidden)).packed, atol=1e-10)
+    with pytest.raises(PartyError, match="constant but for"):
+        cases.summary((X, np.eye(3, dtype=int)[np.where(labels[:, 2], labels[:, 0], 2)]))

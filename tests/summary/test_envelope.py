@@ -12,6 +12,7 @@ from drdv_fl.flags import Flag
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.secret import Secret
 from drdv_fl.summary.envelope import MAX_BYTES, Occasion, open_reply, sign_reply
+from drdv_fl.summary.forms import SUMMARY as FORM
 from tests import cases
 
 KEY = PrivateKey.for_rehearsal("Zürich", cases.SECRET)
@@ -22,7 +23,7 @@ REPLY = sign_reply(SUMMARY, KEY, NOW)
 
 
 def opened(reply):
-    return open_reply(reply, {KEY.name: KEY.public()}.get, NOW)
+    return open_reply(reply, {KEY.name: KEY.public()}.get, NOW, FORM)
 
 
 def test_a_summary_arrives_unchanged():
