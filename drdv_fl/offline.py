@@ -13,6 +13,7 @@ from drdv_fl.rewards.allocation import allocate
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.summary.collection import Collection
 from drdv_fl.summary.envelope import Occasion
+from drdv_fl.summary.forms import SUMMARY
 
 
 def allocate_files(
@@ -32,17 +33,10 @@ def allocate_files(
     """
     members, policy = Roster.load(roster), rewards if isinstance(rewards, RewardPolicy) else RewardPolicy.load(rewards)
     policy.check_parties(len(members.members))
-    collection = Collection(Occasion(members.fingerprint, checked_name(period, "period"), policy.fingerprint), members)
+    occasion = Occasion(members.fingerprint, checked_name(period, "period"), policy.fingerprint)
+    collection = Collection(occasion, members, SUMMARY)
     collection.add_files(summaries)
     ledger.prepare(policy.currency, rehearsal=False)
     valuation = value_summaries(collection.replies(), rehearsal=False, seed=seed, coalitions=coalitions, device=device)
-    hashes = {name: ledger.keep(envelope) for name, envelope in sorted(collection.envelopes.items())}
-    sources = Sources(
-        consortium=members.fingerprint,
-        period=period,
-        roster=members,
-        seed=seed,
-        coalitions=coalitions,
-        summaries={0: hashes},
-    )
+    sources = Sources.of(occasion, members, seed, coalitions, {0: collection.kept(ledger.keep)})
     return ledger.record(allocate(valuation, policy, period=period), sources=sources)

@@ -1,7 +1,10 @@
 """Computing an entry's shares again from the parties' signed summaries."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from drdv_fl.contributions.bagged import value_judgements
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
@@ -14,9 +17,13 @@ from drdv_fl.ledger.ledger import summary_path
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.bases import policy_parts
 from drdv_fl.summary.envelope import MAX_BYTES, Occasion, open_reply
-from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.forms import JUDGEMENT, SUMMARY, Form
 
 TOLERANCE = 1e-4  # of the pot, for each party
+METHODS: dict[str, tuple[Form[Any], Callable[..., Valuation]]] = {
+    "deviation": (SUMMARY, value_summaries),
+    "data-oob": (JUDGEMENT, value_judgements),
+}
 
 
 def rescore(draft: Draft, sources: Sources, folder: Path) -> float:
@@ -28,7 +35,8 @@ def rescore(draft: Draft, sources: Sources, folder: Path) -> float:
         replies = {
             name: _reply(name, recorded, hashes.get(name), folder, sources, occasion) for name in recorded.shares
         }
-        found = value_summaries(replies, rehearsal=recorded.rehearsal, seed=sources.seed, coalitions=sources.coalitions)
+        score = METHODS[recorded.method][1]
+        found = score(replies, rehearsal=recorded.rehearsal, seed=sources.seed, coalitions=sources.coalitions)
         old, new = (policy_parts(allocation.policy.weights, valuation, ()) for valuation in (recorded, found))
         members = {member.name for member in sources.roster.members} if sources.roster else set(replies)
         for name in replies:
@@ -49,14 +57,16 @@ def _standing(name: str, valuation: Valuation, members: set[str]) -> object:
 
 def _reply(
     name: str, recorded: Valuation, digest: str | None, folder: Path, sources: Sources, occasion: Occasion
-) -> Summary | Flag:
+) -> Any:
     if digest is None:
         return next(iter(recorded.flags[name]), Flag.NO_REPLY)
     path = summary_path(folder, digest)
     try:
         if sha256(reply := read_bounded(path, MAX_BYTES)) != digest:
             raise InputError("it was changed")
-        signer, content = open_reply(reply, identities(sources.roster, sources.seed), occasion)
+        signer, content = open_reply(
+            reply, identities(sources.roster, sources.seed), occasion, METHODS[recorded.method][0]
+        )
         if signer != name:
             raise InputError(f"{signer!r} signed it")
     except InputError as error:

@@ -11,13 +11,13 @@ from torch import Tensor
 from drdv_fl.contributions.overlap import tally_fits
 from drdv_fl.errors import ConsortiumError
 from drdv_fl.flags import Flag
+from drdv_fl.limits import MAX_ROWS
 from drdv_fl.summary.summary import Summary, unpack
 
 # Against the median party.
 MAX_NORM_RATIO = 4
 MIN_VARIANCE_RATIO = 1 / 50
 MAX_LABEL_RATIO = 300
-MAX_ROWS = 10**12
 # Relative rounding allowed in a summary. The smallest ridge is well above it, so every fit is well posed.
 TOLERANCE = 1e-11
 

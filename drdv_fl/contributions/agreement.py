@@ -8,6 +8,7 @@ from torch import Tensor
 
 from drdv_fl.contributions.moments import Moments, trace, votes
 from drdv_fl.contributions.ridge import MAX_LEVERAGE, choose_ridge, fit
+from drdv_fl.contributions.robust import winsorised
 
 PRIOR_REAL = 0.9
 # An honest party's effect is taken to be this multiple of its peers', give or take this much.
@@ -47,18 +48,21 @@ class Agreement:
 def measure_agreement(moments: Moments) -> Agreement:
     """The agreement with the ridge model of all these parties."""
     own, peers = _correlations(moments.weighted(moments.votes / moments.rows).centred(), moments.rows)
-    return compare_correlations(own, peers, moments.rows, moments.balance, label_dimensions(moments.within()[2]))
+    return compare_correlations(own, peers, moments.rows, moments.balance, _label_dimensions(moments.within()[2]))
 
 
-def label_dimensions(covariances: Tensor) -> Tensor:
+def _label_dimensions(covariances: Tensor) -> Tensor:
     """The effective number of independent label columns, from their covariance matrices."""
     return trace(covariances).square() / covariances.square().sum((-2, -1))
 
 
-def compare_correlations(own: Tensor, peers: Tensor, rows: Tensor, balance: Tensor, dimensions: Tensor) -> Agreement:
+def compare_correlations(
+    own: Tensor, peers: Tensor, rows: Tensor, balance: Tensor, dimensions: Tensor, *, guarded: bool = False
+) -> Agreement:
     """Compare each party with the others, by its labels' correlations with everyone's model and with its peers'.
 
     Its effect is atanh(correlation) / balance, which unlike the correlation hardly depends on how rare its cases are.
+    If `guarded`, the most extreme effects count only as the next ones do in what is expected of the other parties.
     """
     varies = balance > 0
     dimensions = torch.where(varies, dimensions, 1)
@@ -68,7 +72,8 @@ def compare_correlations(own: Tensor, peers: Tensor, rows: Tensor, balance: Tens
 
     weights = votes(rows) * balance.square()
     effect = torch.where(varies, correlation.atanh() / balance, 0)
-    typical = ((weights @ effect - weights * effect) / (weights.sum() - weights)).nan_to_num(0, 0, 0).clamp(min=0)
+    counted = winsorised(effect, varies) if guarded else effect
+    typical = ((weights @ counted - weights * counted) / (weights.sum() - weights)).nan_to_num(0, 0, 0).clamp(min=0)
     usual_balance = balance.sum() / varies.sum().clamp(min=1)
     balance = torch.where(varies, balance, usual_balance)
     expected = (typical * balance).tanh() * precision
@@ -82,7 +87,7 @@ def compare_correlations(own: Tensor, peers: Tensor, rows: Tensor, balance: Tens
         real=torch.where(varies, real, real.clamp(min=ONE_CLASS_REAL)),
         relative=torch.where(varies, relative, 1),
         varies=varies,
-        usual=(weights @ effect / weights.sum() * usual_balance).nan_to_num(0.0).clamp(min=0).tanh(),
+        usual=(weights @ counted / weights.sum() * usual_balance).nan_to_num(0.0).clamp(min=0).tanh(),
         signal=expected.square().mean(),
     )
 

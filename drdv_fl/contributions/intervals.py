@@ -12,6 +12,7 @@ from drdv_fl.contributions.gains import COARSE_AXES, game_ridge, worth
 from drdv_fl.contributions.games import Estimate, draw_coalitions, semivalues
 from drdv_fl.contributions.screen import Pool
 from drdv_fl.contributions.shares import Holdings, split
+from drdv_fl.limits import Method
 
 REPLICATES = 17
 COALITIONS = 256
@@ -40,22 +41,26 @@ def pool_margins(pool: Pool, gains: Estimate, generator: np.random.Generator) ->
         return replace(pool.holdings, repeats=moved.repeats, counted=pool.rows * moved.discount)
 
     top, bottom = torch.cat([moments.gram, moments.cross], 2), torch.cat([moments.cross.mT, moments.square], 2)
-    return share_margins(torch.cat([top, bottom], 1), rescore, recount, pool.agreement, gains, generator)
+    return share_margins(
+        torch.cat([top, bottom], 1), moments.rows, rescore, recount, pool.agreement, gains, "deviation", generator
+    )
 
 
 def share_margins(
     grams: Tensor,
+    rows: Tensor,
     rescore: Rescore,
     recount: Callable[[Tensor], Holdings],
     agreement: Agreement,
     gains: Estimate,
+    method: Method,
     generator: np.random.Generator,
 ) -> Tensor:
     """The half-width of each party's 95% interval for the logarithm of its share, (parties,).
 
-    Gaussian resamples of the parties' `grams` show how far the scores move. Those moves, and the errors of sampling
-    coalitions and counting repeats, are added to the real scores, and the pot is split again. `recount` gives the
-    holdings with the count of repeats off by some standard errors.
+    Gaussian resamples of the `grams` of `rows` rows show how far the scores move. Those moves, and the errors of
+    sampling coalitions and counting repeats, are added to the real scores, and the pot is split again. `recount` gives
+    the holdings with the count of repeats off by some standard errors.
     """
 
     def scores(agreement: Agreement, gains: Tensor) -> Tensor:
@@ -65,16 +70,15 @@ def share_margins(
         return STEP * torch.from_numpy(generator.standard_normal(shape)).to(grams)
 
     offset, root = scores(agreement, gains.shapley[:, 0]) - scores(*rescore(grams)), _root(grams)
-    rows = recount(grams.new_zeros(len(grams))).counted[:, None, None]
 
     def replicate() -> Tensor:
         # To first order, the moments of as many Gaussian rows with the same second moments.
         noise = normal(*root.shape)
-        moved = root + root @ (noise + noise.mT) / (8 * rows).sqrt()
+        moved = root + root @ (noise + noise.mT) / (8 * rows[:, None, None]).sqrt()
         real, relative, values = scores(*rescore(moved @ moved.mT)) + offset
         agreed = replace(agreement, real=real.clamp(min=agreement.real / 2), relative=relative.clamp(min=0))
         holdings = recount(normal(len(root)))
-        return split(holdings, agreed, values + gains.variance[:, 0].sqrt() * normal(len(root))).shares
+        return split(holdings, agreed, values + gains.variance[:, 0].sqrt() * normal(len(root)), method).shares
 
     return QUANTILE / STEP * torch.stack([replicate() for _ in range(REPLICATES)]).log().std(0)
 

@@ -1,36 +1,27 @@
 """The distributionally robust generalisation error (DRGE) of a sample of losses."""
 
-import math
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import as_finite
-from drdv_fl.errors import InputError
-
-
-def drge(losses: Any, epsilon: float) -> float:
-    """The largest mean of `losses` under any reweighting within chi-square distance `epsilon` of equal weights.
-
-    Parameters
-    ----------
-    losses : array of shape (n,)
-    epsilon : float
-        The radius, with chi2(Q, P) = E_P[(q/p - 1)^2]. At 0 the result is the plain mean.
-    """
-    values = as_finite(losses, "losses", "cpu")
-    if values.numel() == 0 or values.squeeze().ndim > 1:
-        raise InputError(f"losses must hold one number for each of at least one row, got {tuple(values.shape)}.")
-    if not 0 <= epsilon < math.inf:
-        raise InputError(f"epsilon must be finite and at least 0, got {epsilon}.")
-    return float(worst_case(values.flatten(), epsilon))
-
 
 def worst_case(losses: Tensor, epsilon: float) -> Tensor:
-    """The DRGE of `losses` along their last axis.
+    """The DRGE of `losses` along their last axis."""
+    return (worst_weights(losses, epsilon) * losses).sum(-1)
 
-    The worst weights are zero below a threshold and linear in the loss above it. On the k largest losses, with mean m
+
+def winsorised(values: Tensor, counted: Tensor) -> Tensor:
+    """With the largest and the smallest `counted` value on the last axis moved to the next, if there are three."""
+    if values.shape[-1] < 3:
+        return values
+    high = torch.where(counted, values, -torch.inf).topk(2).values[..., 1:]
+    low = torch.where(counted, values, torch.inf).topk(2, largest=False).values[..., 1:]
+    return torch.where(counted & (counted.sum(-1, keepdim=True) > 2), values.clamp(low, high), values)
+
+
+def worst_weights(losses: Tensor, epsilon: float) -> Tensor:
+    """The weights, which add up to 1 along the last axis, under which the mean of `losses` is their DRGE.
+
+    They are zero below a threshold and linear in the loss above it. On the k largest losses, with mean m
     and variance v, they are (1 + (loss - m) * sqrt(slack / v)) / k, where slack = (1 + epsilon) k / n - 1.
     The optimum is the largest k at which none of them is negative.
     """
@@ -47,4 +38,4 @@ def worst_case(losses: Tensor, epsilon: float) -> Tensor:
 
     slope = (slack / variance).gather(-1, last).sqrt().nan_to_num(0.0, 0.0)
     weights = (scaled >= ranked.gather(-1, last)) * (1 + (scaled - mean.gather(-1, last)) * slope).clamp(min=0)
-    return (weights * losses).sum(-1) / weights.sum(-1)
+    return weights / weights.sum(-1, keepdim=True)

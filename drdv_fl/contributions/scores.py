@@ -15,6 +15,7 @@ from drdv_fl.contributions.screen import Outsider
 from drdv_fl.contributions.shares import Holdings, split
 from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import ABSENCES, Flag
+from drdv_fl.limits import Method
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Scores:
     margins: Tensor  # from `share_margins`
     shared: Tensor  # the rows that two parties share, (pool, pool)
 
-    def valuation(self, flagged: Mapping[str, Flag], **facts: Any) -> Valuation:
+    def valuation(self, flagged: Mapping[str, Flag], method: Method, **facts: Any) -> Valuation:
         """`flagged` are the parties that were not admitted, and `facts` the fields that describe the run."""
         names, pool, outside, gains = self.names, self.pool, self.outside, self.gains
         everyone, admitted = sorted([*names, *flagged]), range(len(names))
@@ -42,10 +43,13 @@ class Scores:
             found = zip(parties, figures.tolist(), strict=True)
             return dict.fromkeys(everyone, otherwise) | {names[p]: figure for p, figure in found}
 
-        result, margins = split(self.holdings, self.agreement, gains.shapley[:, 0]), self.margins.exp()
+        result, margins = split(self.holdings, self.agreement, gains.shapley[:, 0], method), self.margins.exp()
         shares, neutral = self._with_outsiders(result.shares), self._with_outsiders(result.neutral)
         earned = shares[pool]
         held = held_shares(earned, self.shared, self.holdings.rows)
+        if method == "data-oob":
+            # Doubtful parties stay in the pool only if no side has a majority, and then a person must choose one.
+            held = held.maximum(earned / 2 * self.agreement.doubtful.any())
         paid = shares[pool] = earned - held
         intervals = by_name(torch.stack([paid / margins, (paid * margins).clamp(max=1)], dim=1), (0.0, 0.0))
         intervals |= {names[p]: (0.0, float(earned.min())) for p, outsider in outside.items() if outsider.real}
@@ -82,6 +86,7 @@ class Scores:
             judges=tuple(sorted(judges)),
             absent=tuple(sorted(name for name, flag in flagged.items() if flag in ABSENCES)),
             specialists=tuple(name for name, raised in by_name(result.raised, False).items() if raised),
+            method=method,
             **facts,
         )
 

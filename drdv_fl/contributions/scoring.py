@@ -55,7 +55,7 @@ def value_summaries(
         gains=gains,
         margins=pool_margins(pool, gains, generator),
         shared=shared_rows([summaries[p].tally for p in pool.parties], pool.rows).maximum(pool.echoes.shared),
-    ).valuation(flagged, ridge=ridge, exact=is_exact(len(pool.parties), coalitions), rehearsal=rehearsal)
+    ).valuation(flagged, "deviation", ridge=ridge, exact=is_exact(len(pool.parties), coalitions), rehearsal=rehearsal)
 
 
 def _deviations(parties: Stack) -> tuple[float, Tensor]:

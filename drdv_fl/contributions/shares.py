@@ -7,10 +7,12 @@ from torch import Tensor
 
 from drdv_fl.contributions.agreement import Agreement
 from drdv_fl.contributions.ramp import ramp
+from drdv_fl.limits import Method
 
 SIZE_POWER = 0.25
-FULL_QUALITY = (0.9, 1.3)  # the range of effects, relative to the peers', that is paid in full
-GAIN_POWER = 0.5
+# Under Data-OOB the gains rest on what the judges report, and smooth labels from a model raise them.
+FULL_QUALITY = {"deviation": (0.9, 1.3), "data-oob": (0.9, 1.2)}  # effects, relative to the peers', paid in full
+GAIN_POWERS = {"deviation": 0.5, "data-oob": 0.25}
 MAX_GAIN_SCORE = 2
 HALF_EVIDENCE = 16  # the mean squared z at which half the pot follows the scores
 # Nobody else can confirm a specialist's fine detail, so it passes for repeats. Its floor counts them in this range.
@@ -42,16 +44,16 @@ class Split:
     evidence: Tensor  # the part of the pot that follows the scores, (); the rest follows `neutral`
 
 
-def split(holdings: Holdings, agreement: Agreement, gains: Tensor) -> Split:
+def split(holdings: Holdings, agreement: Agreement, gains: Tensor, method: Method) -> Split:
     special, varies = holdings.specialism, agreement.varies
     real = torch.where(varies, agreement.real, agreement.real.maximum(special)).clamp(min=1e-300)
 
     size = (holdings.counted * torch.where(varies, holdings.balance.square(), 1)) ** SIZE_POWER
-    low, high = FULL_QUALITY
+    low, high = FULL_QUALITY[method]
     # Labels far more predictable than the peers' are what a model would make.
     quality = (agreement.relative / low).clamp(1e-6, 1) * (high / agreement.relative).clamp(max=1).square()
     score = ((gains - gains.mean()) / gains.square().mean().sqrt()).nan_to_num(0.0)
-    bonus = (GAIN_POWER * score.clamp(-MAX_GAIN_SCORE, MAX_GAIN_SCORE)).exp()
+    bonus = (GAIN_POWERS[method] * score.clamp(-MAX_GAIN_SCORE, MAX_GAIN_SCORE)).exp()
 
     evidence = agreement.signal / (agreement.signal + HALF_EVIDENCE)
     neutral = _normalised(real)

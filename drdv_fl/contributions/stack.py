@@ -9,9 +9,8 @@ from torch import Tensor
 from drdv_fl.arrays import free_bytes
 from drdv_fl.contributions.admission import label_spread
 from drdv_fl.contributions.moments import Moments, class_balance
-from drdv_fl.errors import ConsortiumError
 from drdv_fl.flags import Flag
-from drdv_fl.limits import MAX_OUTPUTS
+from drdv_fl.summary.labels import all_classes
 from drdv_fl.summary.summary import Summary, triangle, unpack
 
 
@@ -74,9 +73,7 @@ def stack(summaries: Sequence[Summary], device: torch.device) -> Stack:
     Each party's regression labels are standardised on their own, so inflating them changes nothing, and a
     hospital with larger bills is not taken for a cheat.
     """
-    classes = sorted({name for summary in summaries for name in summary.classes or ()})
-    if len(classes) > MAX_OUTPUTS:
-        raise ConsortiumError(f"The parties hold {len(classes):,} classes in all, and the limit is {MAX_OUTPUTS}.")
+    classes = all_classes(summary.classes for summary in summaries)
     count, d, outputs = len(summaries), summaries[0].features, len(classes) or summaries[0].outputs
     shapes = (d + 1, 1), (d + 1, outputs), (outputs, outputs), (outputs, outputs), (), (outputs,)
     moments = Moments(*(torch.zeros(count, *shape, dtype=torch.float64, device=device) for shape in shapes))

@@ -2,15 +2,13 @@
 
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from drdv_fl.flags import Flag
+from drdv_fl.limits import Method
 from drdv_fl.notebook import notebook_table
 
 # A ledger records this. A change that moves shares or amounts takes a new number, and the earlier rule is kept.
 RULE = 1
-
-Method = Literal["deviation", "data-oob"]
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flwr.app import ArrayRecord, Context, Message
+from flwr.app import ArrayRecord, ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
 from torch import nn
 
@@ -16,20 +16,26 @@ from drdv_fl.arrays import Device
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.features.model import ModelSource
 from drdv_fl.flags import Flag
-from drdv_fl.flower.messages import QUERY, Request, reply_with
+from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
+from drdv_fl.limits import Task
 from drdv_fl.randomness import seeded
-from drdv_fl.site.member import logged
+from drdv_fl.site.member import Member, logged
+from drdv_fl.summary.batches import Keys
 from drdv_fl.summary.build import BATCH_ROWS, Recipe
-from drdv_fl.summary.labels import Task
+
+if TYPE_CHECKING:
+    from drdv_fl.bagging.union import Union
+
+NOTES = "drdv-notes"
 
 
 def contribute(
     app: ClientApp,
     *,
-    model: ModelSource,
+    model: Any,
     data: Callable[[Context], Any],
-    inputs: str | None = None,
+    inputs: Keys = None,
     target: str | None = None,
     task: Task | None = None,
     features: int = limits.FEATURES,
@@ -38,16 +44,18 @@ def contribute(
     rehearsal: bool = False,
     name: Callable[[Context], str] | None = None,
     trained_weights: bool = False,
+    on_model: Callable[["Union", Context], object] | None = None,
 ) -> ClientApp:
-    """Wrap `app` so that it answers `DRDVStrategy`. All other messages go to `app` as before.
+    """Wrap `app` so that it answers `DRDVStrategy` or `DataOOBStrategy`. All other messages go to `app` as before.
 
     An exception, in the summary or in `app`, is logged on the node; the server gets only a status code.
 
     Parameters
     ----------
-    model : torch.nn.Module or callable
+    model : torch.nn.Module, callable, Kernel or bagged model
         A factory is called under a seed from the consortium secret. An instance keeps the weights it has now,
-        which a roster must pin, as it must a factory's pretrained ones.
+        which a roster must pin, as it must a factory's pretrained ones. `DataOOBStrategy` needs a forest or a
+        bagging model of scikit-learn's, which is fitted as a copy.
     data : callable
         From the node's Context to `(X, y)`, a Dataset, a DataLoader, or a pair of loaders whose first one trains.
     inputs, target, task, features, batch_size, device
@@ -58,6 +66,8 @@ def contribute(
         From the Context to the party's name in a rehearsal. The default is "party-" and the partition id.
     trained_weights : bool
         Whether, in a rehearsal, the node also sends summaries at the server's trained weights.
+    on_model : callable or None
+        Under Data-OOB, it is called with the union of the parties' models and the Context.
     """
     if not callable(data):
         raise InputError(f"data must be a function of the node's Context, got a {type(data).__name__}.")
@@ -65,7 +75,8 @@ def contribute(
     if isinstance(model, nn.Module):
         # Training may load the server's weights into this very instance, and those must never be used here.
         recipe = replace(recipe, model=copy.deepcopy(model))
-    return _ContributingApp(app, recipe, data, rehearsal, name, trained_weights)
+    member = partial(node_member, rehearsal=rehearsal, name=name, trained_weights=trained_weights)
+    return _ContributingApp(app, recipe, data, member, on_model)
 
 
 class _ContributingApp(ClientApp):
@@ -74,13 +85,11 @@ class _ContributingApp(ClientApp):
         app: ClientApp,
         recipe: Recipe,
         data: Callable[[Context], Any],
-        rehearsal: bool,
-        name: Callable[[Context], str] | None,
-        trained_weights: bool,
+        member: Callable[[Request, Context], Member],
+        on_model: Callable[["Union", Context], object] | None,
     ) -> None:
         super().__init__()
-        self._app, self._recipe, self._data, self._rehearsal, self._name = app, recipe, data, rehearsal, name
-        self._trained_weights = trained_weights
+        self._app, self._recipe, self._data, self._member, self._on_model = app, recipe, data, member, on_model
         # Handlers that are registered after wrapping belong to the inner app too.
         for decorator in ("train", "evaluate", "query", "lifespan"):
             setattr(self, decorator, getattr(app, decorator))
@@ -96,10 +105,26 @@ class _ContributingApp(ClientApp):
             return reply_with(logged(error), message)
 
     def _answer(self, request: Request, context: Context) -> bytes:
-        member = node_member(request, context, self._rehearsal, self._name, self._trained_weights)
+        member = self._member(request, context)
+        if request.step != "summary":
+            return self._answer_bagged(member, request, context)
         trained = None if request.weights is None else partial(_with_weights, self._recipe.model, request.weights)
         make = partial(member.summary, request.occasion, self._recipe, partial(self._data, context), trained)
         return member.answer(request.occasion, make)
+
+    def _answer_bagged(self, member: Member, request: Request, context: Context) -> bytes:
+        from drdv_fl.site.bagged import BaggedMember  # only a node with a bagged model pays for importing scikit-learn
+
+        notes = context.state.config_records.setdefault(NOTES, ConfigRecord())
+        site = partial(BaggedMember, member, request.occasion, self._recipe, partial(self._data, context), notes)
+        if request.step == "learners":
+            return member.answer(request.occasion, lambda: site().learners())
+        if request.step == "judgement":
+            return member.answer(request.occasion, lambda: site().judgement(request.relayed))
+        union = site().union(request.relayed)
+        if self._on_model:
+            self._on_model(union, context)
+        return TAKEN
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:

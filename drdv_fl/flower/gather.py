@@ -4,9 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
-from flwr.app import ArrayRecord, Message
+from flwr.app import Message
 from flwr.serverapp import Grid
 
 from drdv_fl.errors import InputError, PartyError
@@ -15,52 +14,55 @@ from drdv_fl.flower.messages import Request, read_reply
 from drdv_fl.identity.roster import Roster
 from drdv_fl.limits import check_party_count, checked_name
 from drdv_fl.summary.collection import Collection
-from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.forms import C, Form
 
 REPLIES_AT_ONCE = 8
 POLL_SECONDS = 0.5
 
 
-class Gathering(Collection):
+class Gathering(Collection[C]):
     """The replies to one request, and the nodes that they came from."""
 
-    def __init__(self, request: Request, roster: Roster | None) -> None:
-        super().__init__(request.occasion, roster, request.seed or 0)
-        self._request, self._roster = request, roster
-        self._unsigned: dict[int, tuple[str, Flag]] = {}
+    def __init__(self, request: Request, roster: Roster | None, form: Form[C]) -> None:
+        super().__init__(request.occasion, roster, form, request.seed or 0)
+        self.request = request
+        self.unsigned: dict[int, tuple[str, Flag]] = {}
         self.party_of: dict[int, str] = {}
 
-    def at_weights(self, server_round: int, weights: ArrayRecord) -> "Gathering":
-        """A new one, for summaries at the trained weights."""
-        return Gathering(replace(self._request, server_round=server_round, weights=weights), self._roster)
+    def parties(self) -> dict[int, str]:
+        """The party behind each node that has ever shown its key."""
+        return self.party_of
+
+    def answered(self) -> set[int]:
+        return self.party_of.keys() | {node for node, (_, flag) in self.unsigned.items() if flag != Flag.NO_REPLY}
 
     def ask_nodes(self, grid: Grid, timeout: float, among: Container[int] | None = None) -> None:
         """Ask, in one round trip, every node that has not answered yet."""
-        answered = self.party_of.keys() | {node for node, (_, flag) in self._unsigned.items() if flag != Flag.NO_REPLY}
+        answered = self.answered()
         nodes = (node for node in grid.get_nodes() if among is None or node.node_id in among)
         labels = {node.node_id: node.name for node in nodes if node.node_id not in answered}
         check_party_count(len(labels))
-        self._unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
+        self.unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
 
         opened = {}
-        for node, answer in _answers(grid, [self._request.message(node) for node in labels], timeout):
+        for node, answer in answers(grid, [self.request.message(node) for node in labels], timeout):
             try:
                 if isinstance(answer, Flag):
                     raise PartyError(answer, "")
                 opened[node] = *self.open(answer), answer
-                self._unsigned.pop(node, None)
+                self.unsigned.pop(node, None)
             except PartyError as error:
-                self._unsigned[node] = labels[node], error.flag
+                self.unsigned[node] = labels[node], error.flag
 
         claims = Counter(name for name, *_ in opened.values())
         for node, (name, content, envelope) in opened.items():
             self.party_of[node] = name
             self.add(name, *((content, envelope) if claims[name] == 1 else (Flag.DUPLICATE, None)))
 
-    def replies(self) -> dict[str, Summary | Flag]:
-        """A summary or a reason for every party, and for every node that could not be tied to one."""
+    def replies(self) -> dict[str, C | Flag]:
+        """A reply or a reason for every party, and for every node that could not be tied to one."""
         replies = dict(self.signed)
-        for node, (label, flag) in sorted(self._unsigned.items()):
+        for node, (label, flag) in sorted(self.unsigned.items()):
             if flag is Flag.NO_REPLY and (self.members or label in replies):
                 continue  # it is listed under its own name
             name = f"node-{node}"
@@ -70,7 +72,7 @@ class Gathering(Collection):
         return super().replies() | replies
 
 
-def _answers(grid: Grid, messages: list[Message], timeout: float) -> Iterator[tuple[int, bytes | Flag]]:
+def answers(grid: Grid, messages: list[Message], timeout: float) -> Iterator[tuple[int, bytes | Flag]]:
     """Each node's answer. When a node is lost, the SuperLink answers for it under its own id."""
     nodes = {message.metadata.dst_node_id for message in messages}
     for reply in _replies(grid, messages, timeout):

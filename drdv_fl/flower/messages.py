@@ -1,16 +1,22 @@
 """The exchange that the plugin adds to a Flower run."""
 
 from dataclasses import dataclass
+from typing import Literal, cast, get_args
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 
 from drdv_fl.flags import DECLINES, Flag
 from drdv_fl.limits import checked_name
+from drdv_fl.spelling import one_of
 from drdv_fl.summary.envelope import Occasion
 
+TAKEN = b"taken"  # the reply to the union
 QUERY = "query.drdv_summary"
-_RECORD, _WEIGHTS = "drdv", "drdv-weights"
+_RECORD, _WEIGHTS, _RELAYED = "drdv", "drdv-weights", "drdv-learners"
+
+# Deviation takes the first step alone, and Data-OOB the other three.
+Step = Literal["summary", "learners", "judgement", "union"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class Request:
 
     `policy` is the hash of the reward policy, and `roster` the fingerprint of the server's roster. A rehearsal has a
     `seed` instead. Only a request during training has `weights`, which a site refuses unless it opted in.
+    `relayed` are the parties' signed, sealed learners.
     """
 
     period: str
@@ -27,6 +34,8 @@ class Request:
     seed: int | None = None
     server_round: int = 0
     weights: ArrayRecord | None = None
+    step: Step = "summary"
+    relayed: tuple[bytes, ...] = ()
 
     @property
     def occasion(self) -> Occasion:
@@ -38,11 +47,15 @@ class Request:
         content = RecordDict({_RECORD: config})
         if self.weights is not None:
             config["round"], content[_WEIGHTS] = self.server_round, self.weights
+        if self.step != "summary":
+            config["step"] = self.step
+            content[_RELAYED] = ArrayRecord({str(i): _as_array(envelope) for i, envelope in enumerate(self.relayed)})
         return Message(content, node_id, QUERY)
 
     @classmethod
     def read(cls, message: Message) -> "Request":
         config, weights = message.content.config_records[_RECORD], message.content.array_records.get(_WEIGHTS)
+        relayed = message.content.array_records.get(_RELAYED, ArrayRecord())
         return cls(
             period=checked_name(str(config["period"]), "The period"),
             policy=checked_name(str(config["policy"]), "The policy's hash"),
@@ -50,6 +63,8 @@ class Request:
             seed=None if "roster" in config else int(str(config["seed"])),
             server_round=0 if weights is None else max(1, int(str(config["round"]))),
             weights=weights,
+            step=cast(Step, one_of(config.get("step", "summary"), get_args(Step), "The step")),
+            relayed=tuple(array.data for array in relayed.values()),
         )
 
 
@@ -57,9 +72,12 @@ def reply_with(answer: bytes | Flag, message: Message) -> Message:
     """A reply that holds a signed envelope or, when the party could not sign, a bare flag."""
     if isinstance(answer, Flag):
         return Message(Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, answer.value), reply_to=message)
-    # Flower sends an Array's bytes in chunks, and those of a ConfigRecord in one piece.
-    array = Array(dtype="uint8", shape=(len(answer),), stype="bytes", data=answer)
-    return Message(RecordDict({_RECORD: ArrayRecord({"envelope": array})}), reply_to=message)
+    return Message(RecordDict({_RECORD: ArrayRecord({"envelope": _as_array(answer)})}), reply_to=message)
+
+
+def _as_array(data: bytes) -> Array:
+    """Flower sends an Array's bytes in chunks, and those of a ConfigRecord in one piece."""
+    return Array(dtype="uint8", shape=(len(data),), stype="bytes", data=data)
 
 
 def read_reply(reply: Message) -> bytes | Flag:

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from logging import ERROR, INFO, WARNING
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from flwr.app import ArrayRecord
 from flwr.common import log
@@ -35,6 +35,10 @@ from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, reserve
 from drdv_fl.report.folder import prepare_folder, publish
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.summary.forms import SUMMARY
+
+if TYPE_CHECKING:
+    from drdv_fl.bagging.union import Union
 
 
 class RewardedResult(Result):
@@ -43,6 +47,7 @@ class RewardedResult(Result):
     allocation: Allocation
     entry: int | None  # its number in the ledger
     sources: Sources | None  # what the ledger needs besides, should recording have failed
+    model: "Union | None"  # in a rehearsal of Data-OOB
 
 
 class DRDVStrategy(Strategy):
@@ -76,6 +81,8 @@ class DRDVStrategy(Strategy):
     coalitions, device
         As in `value_parties`.
     """
+
+    _value: Callable[..., Valuation] = staticmethod(value_summaries)
 
     def __init__(
         self,
@@ -116,9 +123,7 @@ class DRDVStrategy(Strategy):
             rewards.check_parties(len(self.roster.members))
         mode: Any = {"roster": self.roster.fingerprint} if self.roster else {"seed": seed}
         self._request = Request(self.period or "rehearsal", rewards.fingerprint, **mode)
-        self._score = partial(
-            value_summaries, rehearsal=rehearsal, seed=seed, coalitions=coalitions, device=self.device
-        )
+        self._score = partial(self._value, rehearsal=rehearsal, seed=seed, coalitions=coalitions, device=self.device)
 
     def start(
         self,
@@ -142,8 +147,7 @@ class DRDVStrategy(Strategy):
         if self.ledger:
             self.ledger.prepare(self.rewards.currency, rehearsal=self.roster is None)
         self._log_settings()
-        gathering = Gathering(self._request, self.roster)
-        gathering.add_files(self.summaries)
+        gathering = self._gathering()
         self._await_nodes(grid, offline=len(gathering.signed))
         keep = self.ledger.keep if self.ledger else lambda _: ""
         assessment = Assessment(grid, timeout, gathering, self._score, keep)
@@ -160,7 +164,7 @@ class DRDVStrategy(Strategy):
 
         # From here on nothing may cost the caller the trained model.
         assessment.add_latecomers(partial(allocate, policy=self.rewards))
-        party_of, valuation = assessment.gathering.party_of, assessment.valuation
+        party_of, valuation = assessment.gathering.parties(), assessment.valuation
         asked, trained = ({party_of.get(n, "") for n in ids} for ids in (attendance.asked, attendance.trained))
         valuation = valuation.flagged((n for n in asked - trained if valuation.rows.get(n)), Flag.NEVER_TRAINED)
         result.allocation = allocate(valuation, self.rewards, period=self.period, checkpoints=assessment.checkpoints)
@@ -168,18 +172,22 @@ class DRDVStrategy(Strategy):
         _log_payouts(result.allocation)
         if self.ledger:
             self._record(self.ledger, result, assessment, folder)
+        result.model = self._hand_over(grid, timeout, assessment)
         return result
 
+    def _gathering(self) -> Gathering[Any]:
+        gathering = Gathering(self._request, self.roster, SUMMARY)
+        gathering.add_files(self.summaries)
+        return gathering
+
+    def _hand_over(self, grid: Grid, timeout: float, assessment: Assessment) -> "Union | None":
+        """A network reaches the parties through the inner strategy."""
+        return None
+
     def _record(self, ledger: Ledger, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
-        occasion = self._request.occasion
         try:
-            result.sources = Sources(
-                consortium=occasion.consortium,
-                period=occasion.period,
-                roster=self.roster,
-                seed=self.seed,
-                coalitions=self.coalitions,
-                summaries=assessment.summaries,
+            result.sources = Sources.of(
+                self._request.occasion, self.roster, self.seed, self.coalitions, assessment.summaries
             )
             result.entry = ledger.record(result.allocation, notes=self.notes, sources=result.sources)
             log(INFO, "Entry %d in %s is a draft until a person approves it.", result.entry, ledger.folder)
@@ -218,7 +226,7 @@ class DRDVStrategy(Strategy):
 
     def _refuse_hook(self, *args: Any, **kwargs: Any) -> Any:
         """A wrapper that drives the hooks skips `start`, and nobody would be paid."""
-        raise InputError("DRDVStrategy must be the outermost strategy: put the other wrapper inside it.")
+        raise InputError(f"{type(self).__name__} must be the outermost strategy: put the other wrapper inside it.")
 
     configure_train = aggregate_train = configure_evaluate = aggregate_evaluate = _refuse_hook
 

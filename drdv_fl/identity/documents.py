@@ -9,12 +9,13 @@ import tomli_w
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike, read_bounded, write_new
-from drdv_fl.limits import checked_name
+from drdv_fl.files import PathLike, check_new, read_bounded, write_new
+from drdv_fl.limits import MAX_NAME_LENGTH, checked_name
 
 MAX_BYTES = 2**20
 
 Name = Annotated[str, AfterValidator(checked_name)]
+ClassName = Annotated[str, StringConstraints(max_length=MAX_NAME_LENGTH)]
 Hex = Annotated[str, StringConstraints(pattern="^([0-9a-fA-F]{2})+$", to_lower=True)]
 Hex32 = Annotated[str, StringConstraints(pattern="^[0-9a-fA-F]{64}$", to_lower=True)]
 
@@ -50,11 +51,8 @@ class Document(Record):
 
     def save(self, path: PathLike, mode: int = 0o644) -> None:
         """Write a new file. An existing one is never replaced, since it may be the only copy."""
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            write_new(Path(path), self.to_toml().encode(), mode)
-        except FileExistsError:
-            raise InputError(f"{str(path)!r} already exists. Choose another place.") from None
+        check_new(Path(path))
+        write_new(Path(path), self.to_toml().encode(), mode)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -55,6 +55,10 @@ class PrivateKey(Document):
     private_key: Hex32 = Field(repr=False)
 
     @classmethod
+    def draw(cls, name: str) -> "PrivateKey":
+        return cls(version=1, name=checked_name(name), private_key=secrets.token_hex(32))
+
+    @classmethod
     def for_rehearsal(cls, name: str, secret: Secret) -> "PrivateKey":
         """A key that the server can derive too: it shows that a reply is intact, not who sent it."""
         return cls(version=1, name=checked_name(name), private_key=secret.key(f"party/{name}").hex())
@@ -76,11 +80,16 @@ class PrivateKey(Document):
         except (InvalidTag, ValueError):
             raise InputError(f"The key of {self.name!r} does not open the roster's sealed secret.") from None
 
+    @property
+    def own_secret(self) -> Secret:
+        """From which all that only this party knows derives."""
+        return Secret(bytes.fromhex(self.private_key))
+
     def _signing(self) -> Ed25519PrivateKey:
-        return Ed25519PrivateKey.from_private_bytes(Secret(bytes.fromhex(self.private_key)).key("signing"))
+        return Ed25519PrivateKey.from_private_bytes(self.own_secret.key("signing"))
 
     def _sealing(self) -> X25519PrivateKey:
-        return X25519PrivateKey.from_private_bytes(Secret(bytes.fromhex(self.private_key)).key("sealing"))
+        return X25519PrivateKey.from_private_bytes(self.own_secret.key("sealing"))
 
 
 def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
@@ -89,7 +98,7 @@ def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
     Returns the path of its public half, `path` plus ".pub", which goes to whoever builds the roster. `payee` is
     the reference under which a payment system knows the party.
     """
-    key = PrivateKey(version=1, name=checked_name(name), private_key=secrets.token_hex(32))
+    key = PrivateKey.draw(name)
     public, public_path = key.public(), Path(f"{path}.pub")
     if payee is not None:
         public = public.model_copy(update={"version": 2, "payee": checked_name(payee, "payee")})

@@ -1,9 +1,16 @@
 """The consortium secret, from which the weights, the sketch and the blinding derive."""
 
+import hmac
 from dataclasses import dataclass, field
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from drdv_fl.errors import InputError
+
+NONCE_BYTES = 12
 
 
 @dataclass(frozen=True)
@@ -21,3 +28,15 @@ class Secret:
 
     def seed(self, purpose: str) -> int:
         return int.from_bytes(self.key(purpose)[:8], "little")
+
+    def seal(self, purpose: str, data: bytes) -> bytes:
+        """Encrypt `data` for those who hold the secret. The same data gives the same bytes."""
+        nonce = hmac.digest(self.key(f"nonce/{purpose}"), data, "sha256")[:NONCE_BYTES]
+        return nonce + ChaCha20Poly1305(self.key(purpose)).encrypt(nonce, data, None)
+
+    def unseal(self, purpose: str, sealed: bytes) -> bytes:
+        """Raises InputError with the bare cause."""
+        try:
+            return ChaCha20Poly1305(self.key(purpose)).decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
+        except (InvalidTag, ValueError):
+            raise InputError("it was sealed with another secret, or changed") from None

@@ -3,7 +3,7 @@
 import json
 import math
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, TypeAdapter
 
@@ -11,6 +11,9 @@ from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.identity.documents import Hex32, Name, Record
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.signed import Signed
+
+if TYPE_CHECKING:
+    from drdv_fl.summary.envelope import Occasion
 
 MAX_REASON_LENGTH = 500
 
@@ -35,6 +38,18 @@ class Sources(Record):
     seed: int
     coalitions: int
     summaries: dict[int, dict[Name, Hex32]]  # the hash of each party's signed reply, by round
+
+    @classmethod
+    def of(
+        cls,
+        occasion: "Occasion",
+        roster: Roster | None,
+        seed: int,
+        coalitions: int,
+        summaries: dict[int, dict[str, str]],
+    ) -> "Sources":
+        terms = {"consortium": occasion.consortium, "period": occasion.period, "seed": seed, "coalitions": coalitions}
+        return cls.parse(terms | {"roster": roster, "summaries": summaries})
 
     def fit(self, period: str, rehearsal: bool) -> bool:
         if self.roster is None:

@@ -1,6 +1,5 @@
 """The ledger's folder, and the ways to add to it."""
 
-import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -61,8 +60,9 @@ class Ledger:
     def keep(self, reply: bytes) -> str:
         """Store a party's signed reply for an auditor, and return its hash."""
         (folder := self.folder / SUMMARIES).mkdir(0o700, exist_ok=True)
-        with suppress(FileExistsError):
-            write_new(summary_path(folder, digest := sha256(reply)), reply, 0o600)
+        if not (path := summary_path(folder, digest := sha256(reply))).exists():
+            with suppress(FileExistsError):
+                write_new(path, reply, 0o600)
         return digest
 
     def record(self, allocation: Allocation, *, notes: Sequence[str] = (), sources: Sources | None = None) -> int:
@@ -161,7 +161,7 @@ class Ledger:
         """The key that signs this ledger. A new ledger without one makes its own."""
         path = Path(self._key or self.folder / KEY).expanduser()
         if not (self._key or book.entries or path.exists()):
-            key = PrivateKey(version=1, name="ledger", private_key=secrets.token_hex(32))
+            key = PrivateKey.draw("ledger")
             with suppress(FileExistsError):
                 write_new(writable_folder(self.folder, 0o700) / KEY, key.to_toml().encode(), 0o600)
         if not (self._key or path.exists()):

@@ -16,6 +16,8 @@ BASES = {
     "equal": "an equal split",
     "rows": "row counts",
 }
+# What a valuation's `deviation` holds under each method.
+SCORE_NAMES = {"deviation": "Deviation", "data-oob": "Data-OOB value"}
 WEAK_EVIDENCE = 1 / 3
 APART_BY_CHANCE = 0.1
 
@@ -89,13 +91,18 @@ def lines(allocation: Allocation) -> list[Line]:
     ]
 
 
+def bases(allocation: Allocation) -> dict[str, str]:
+    """Each basis in words."""
+    return BASES | {"deviation": "plain Data-OOB values"} if allocation.valuation.method == "data-oob" else BASES
+
+
 def evidence_statement(allocation: Allocation) -> str:
     """How far the evidence carried the split, and how far it fell back to neutral."""
     weights = allocation.policy.weights
     if "drge" not in weights:
-        bases = " and ".join(BASES[basis] for basis in weights)
-        harm = " Deviation also rewards data that harms the model." * ("deviation" in weights)
-        return f"Pay follows {bases}, with no fallback to a neutral split. That is easier to game.{harm}"
+        named = " and ".join(bases(allocation)[basis] for basis in weights)
+        harm = " Deviation also rewards data that harms the model." * (BASES["deviation"] in named)
+        return f"Pay follows {named}, with no fallback to a neutral split. That is easier to game.{harm}"
     v = allocation.valuation
     percent, pool = round(100 * v.evidence), " by the default rule" * (len(weights) > 1)
     text = (

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from drdv_fl.ledger.standing import Standing
 from drdv_fl.report import charts
-from drdv_fl.report.content import BASES, evidence_statement, lines, reserve_statements, stamps
+from drdv_fl.report.content import SCORE_NAMES, bases, evidence_statement, lines, reserve_statements, stamps
 from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.rewards.policy import percent
 
@@ -48,7 +48,9 @@ def _shared(allocation: Allocation, standing: Standing | None) -> dict[str, Any]
         "stamps": stamps(allocation, standing),
         "earlier": standing.earlier[-EARLIER_PERIODS:] if standing else [],
         "corrections": standing.draft.corrections if standing else (),
-        "bases": BASES,
+        "bases": bases(allocation),
+        "bagged": allocation.valuation.method == "data-oob",
+        "score_name": SCORE_NAMES[allocation.valuation.method],
     }
 
 

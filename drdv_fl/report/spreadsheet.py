@@ -14,8 +14,8 @@ from drdv_fl.rewards.allocation import Allocation
 
 
 def payouts_csv(allocation: Allocation, standing: Standing | None) -> str:
-    rows = ([*astuple(line), state(allocation, standing)] for line in lines(allocation))
-    return csv_text([*(field.name for field in fields(Line)), "state"], rows)
+    rows = ([*astuple(line), state(allocation, standing), allocation.valuation.method] for line in lines(allocation))
+    return csv_text([*(field.name for field in fields(Line)), "state", "method"], rows)
 
 
 def payments_csv(payments: Iterable[Payment]) -> str:
@@ -35,6 +35,7 @@ def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
         "version": 1,
         "state": state(allocation, standing),
         "entry": standing and standing.entry.number,
+        "method": v.method,
         "policy": allocation.policy.terms,
         "reserve": allocation.reserve,
         "parties": parties,

@@ -14,10 +14,10 @@ import tomli_w
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike
 from drdv_fl.identity.documents import read_toml
+from drdv_fl.limits import Basis
 from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
 from drdv_fl.spelling import one_of, with_known_keys
 
-Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
 Absent = Literal["reserve", "share"]
 
 HEADER = {"kind": "drdv-fl policy", "version": 1}

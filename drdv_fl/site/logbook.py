@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,13 +18,14 @@ from drdv_fl.identity.keys import Identity
 from drdv_fl.ledger.book import period_key
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.summary.envelope import Occasion, open_reply
+from drdv_fl.summary.forms import FORMS, SUMMARY, Content
 from drdv_fl.summary.summary import Summary
 
 LOG = "log.jsonl"
 
 
 class Logbook:
-    """A folder with the log, each summary as it first left, and a census of the rows behind each."""
+    """A folder with the log, each reply as it first left, and a census of the rows behind each."""
 
     def __init__(self, folder: Path, owner: Identity) -> None:
         self.folder, self._owner = folder, owner
@@ -38,7 +40,7 @@ class Logbook:
         """The summary that it gave for this roster, period and round, under whatever policy."""
         if not (path := self._path(occasion)).exists():
             return None
-        _, content = open_reply(path.read_bytes(), lambda _: self._owner, None)
+        _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, SUMMARY)
         return content if isinstance(content, Summary) else None
 
     def check_change(self, census: NDArray[np.int64], min_rows: int) -> None:
@@ -52,20 +54,29 @@ class Logbook:
                     f"wait until at least {min_rows} have changed.",
                 )
 
-    def remember(self, occasion: Occasion, reply: bytes, census: NDArray[np.int64]) -> None:
-        """Of two processes that answer at once, the first is kept."""
+    def keep_census(self, census: NDArray[np.int64]) -> None:
         np.savez_compressed(packed := io.BytesIO(), counts=census)
-        for path, data in (
-            (self.folder / f"{sha256(census.tobytes())[:16]}.census", packed.getvalue()),
-            (self._path(occasion), reply),
-        ):
-            with suppress(FileExistsError):
-                write_new(path, data, 0o600)
+        self._keep(f"{sha256(census.tobytes())[:16]}.census", packed.getvalue())
 
-    def note(self, occasion: Occasion, content: Summary | Flag, reply: bytes) -> None:
+    def keep_summary(self, occasion: Occasion, reply: bytes) -> None:
+        self._keep(self._path(occasion).name, reply)
+
+    def keep_union(self, occasion: Occasion, union: bytes) -> None:
+        period = "-".join(re.findall("[a-z0-9]+", occasion.period.lower()))
+        self._keep(f"union-{period}-{sha256(union)[:8]}.safetensors", union)
+
+    def _keep(self, name: str, data: bytes) -> str:
+        """Of two processes that answer at once, the first is kept."""
+        with suppress(FileExistsError):
+            write_new(self.folder / name, data, 0o600)
+        return name
+
+    def note(self, occasion: Occasion, content: Content | Flag, reply: bytes) -> None:
+        sent: str = content if isinstance(content, Flag) else self._path(occasion).name
+        if not isinstance(content, Flag | Summary):
+            sent = self._keep(f"{sha256(reply)[:16]}.{FORMS[type(content)].kind.split()[-1]}", reply)
         line = {"version": 1, "time": datetime.now(UTC).isoformat(timespec="seconds"), **vars(occasion)}
-        line |= {"sent": content if isinstance(content, Flag) else self._path(occasion).name}
-        line |= {"bytes": len(reply), "sha256": sha256(reply)}
+        line |= {"sent": sent, "bytes": len(reply), "sha256": sha256(reply)}
         with open(self.folder / LOG, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(json.dumps(line).encode() + b"\n")
 

@@ -1,8 +1,9 @@
-"""A member's answer to a request for its summary, by whichever route that came."""
+"""A member's answer to a request, by whichever route that came."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,23 @@ from torch import nn
 from drdv_fl.errors import InputError, PartyError, flag_for
 from drdv_fl.features.pinning import weights_hash
 from drdv_fl.flags import Flag
-from drdv_fl.identity.keys import PrivateKey
-from drdv_fl.identity.roster import Roster
+from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.identity.roster import Roster, identities
 from drdv_fl.identity.secret import Secret
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.site.logbook import Logbook
 from drdv_fl.site.settings import Site
-from drdv_fl.summary.build import Recipe, summarise_with_census
+from drdv_fl.summary.build import Recipe, summarise
 from drdv_fl.summary.envelope import Occasion, sign_reply
+from drdv_fl.summary.forms import Content
 from drdv_fl.summary.summary import Summary
+from drdv_fl.summary.tally import Census
 
 log = logging.getLogger("drdv_fl")
 
 
 class Member:
-    """A site with its key. In a rehearsal the key comes from `seed`, and nothing is pinned or logged."""
+    """A site with its key. In a rehearsal the key comes from `seed`, and there is no roster and no log."""
 
     def __init__(self, site: Site, seed: int | None = None, name: str = "") -> None:
         self.site, self._seed, self.logbook = site, seed, None
@@ -38,12 +41,20 @@ class Member:
             raise PartyError(Flag.BAD_KEY, str(error)) from error
         self.logbook = Logbook(site.log or Path(f"{site.key}.sent"), self.key.public())
 
-    def roster(self) -> Roster:
-        return Roster.load(_required(self.site.roster, "roster"))
+    @cached_property
+    def roster(self) -> Roster | None:
+        return None if self._seed is not None else Roster.load(_required(self.site.roster, "roster"))
 
-    def answer(self, occasion: Occasion, make: Callable[[], Summary]) -> bytes:
-        """The signed summary, or only the code of the reason why there is none. Either is logged before it leaves."""
-        content: Summary | Flag
+    def identities(self) -> Callable[[str], Identity | None]:
+        return identities(self.roster, self._seed or 0)
+
+    def census(self) -> Census | None:
+        """An empty count of rows, if the site keeps a log to compare it with."""
+        return Census(self.key.own_secret.key("census")) if self.logbook else None
+
+    def answer(self, occasion: Occasion, make: Callable[[], Content]) -> bytes:
+        """The signed reply, or only the code of the reason why there is none. Either is logged before it leaves."""
+        content: Content | Flag
         try:
             if self.logbook:
                 self.logbook.prepare()
@@ -67,35 +78,36 @@ class Member:
 
         `trained` makes the model with the server's weights, and is called only if the site opted in.
         """
-        secret, roster = self._consent(occasion, trained is not None)
+        secret, period, census = self.consent(occasion), occasion.period, self.census()
+        if trained and not self.site.trained_weights:
+            raise PartyError(Flag.NOT_OPTED_IN, "The server sent weights, and this site has not opted in to those.")
         if self.logbook and (earlier := self.logbook.recall(occasion)):
             return earlier
-        period = occasion.period
         if trained:
             # Each round has a rotation of its own. No period's name holds a tab.
             recipe, period = replace(recipe, model=trained()), f"{period}\t{occasion.server_round}"
-        elif roster and (found := weights_hash(recipe.model)) != roster.weights:
+        elif self.roster and (found := weights_hash(recipe.network)) != self.roster.weights:
             raise PartyError(
                 Flag.UNPINNED_WEIGHTS,
-                f"The hash of the model's fixed weights is {found}, and the roster pins {roster.weights}. "
+                f"The hash of the model's fixed weights is {found}, and the roster pins {self.roster.weights}. "
                 "Use a factory without pretrained weights, or pin them in the roster.",
             )
-        census_key = Secret(bytes.fromhex(self.key.private_key)).key("census")
-        summary, census = summarise_with_census(load, recipe, secret, period, self.site.min_rows, census_key)
-        if self.logbook is None:
+        summary = summarise(load, recipe, secret, period, self.site.min_rows, census)
+        if self.logbook is None or census is None:
             return summary
-        self.logbook.check_change(census, self.site.min_rows)
+        self.logbook.check_change(census.counts, self.site.min_rows)
         if remember:
-            self.logbook.remember(occasion, sign_reply(summary, self.key, occasion), census)
+            self.logbook.keep_census(census.counts)
+            self.logbook.keep_summary(occasion, sign_reply(summary, self.key, occasion))
         return self.logbook.recall(occasion) or summary
 
-    def _consent(self, occasion: Occasion, trained: bool) -> tuple[Secret, Roster | None]:
+    def consent(self, occasion: Occasion) -> Secret:
+        """The consortium secret, if the site agrees to answer on these terms."""
         site, flag = self.site, Flag.BAD_KEY
         try:
-            roster = None if self._seed is not None else self.roster()
-            if roster and roster.fingerprint != occasion.consortium:
+            if self.roster and self.roster.fingerprint != occasion.consortium:
                 raise InputError(f"The server's roster differs from this site's, {str(site.roster)!r}.")
-            secret = roster.secret(self.key) if roster else Secret.for_rehearsal(self._seed or 0)
+            secret = self.roster.secret(self.key) if self.roster else Secret.for_rehearsal(self._seed or 0)
             flag = Flag.WRONG_POLICY
             if site.policy and RewardPolicy.load(site.policy).fingerprint != occasion.policy:
                 raise InputError(f"The server's policy differs from this site's, {str(site.policy)!r}.")
@@ -103,9 +115,7 @@ class Member:
             raise PartyError(flag, str(error)) from error
         if site.decline:
             raise PartyError(Flag.DECLINED, "This site's settings say to decline.")
-        if trained and not site.trained_weights:
-            raise PartyError(Flag.NOT_OPTED_IN, "The server sent weights, and this site has not opted in to those.")
-        return secret, roster
+        return secret
 
 
 def logged(error: BaseException) -> Flag:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drdv_fl.contributions.admission import label_spread
 from drdv_fl.errors import InputError
-from drdv_fl.files import writable_folder, write_new
+from drdv_fl.files import check_new, write_new
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.limits import TALLY_CELLS, checked_name
 from drdv_fl.rewards.policy import RewardPolicy
@@ -20,17 +20,15 @@ def summary_file(site: Site, period: str, recipe: Recipe, load: Callable[[], obj
     """Write the signed summary to `out` and log it, or with None do neither. Returns all that it holds, in words."""
     if site.policy is None:
         raise InputError("The site file names no policy. A summary is signed for one, so the site needs its copy.")
-    if out and out.exists():
-        raise InputError(f"{str(out)!r} already exists. Choose another place.")
     # A site may decline the server's requests in order to answer this way.
     member = Member(site.model_copy(update={"decline": False}))
-    occasion = Occasion(
-        member.roster().fingerprint, checked_name(period, "The period"), RewardPolicy.load(site.policy).fingerprint
-    )
-    if out and member.logbook:
-        writable_folder(out.parent)
+    assert member.roster and member.logbook  # as outside any rehearsal
+    policy = RewardPolicy.load(site.policy)
+    occasion = Occasion(member.roster.fingerprint, checked_name(period, "The period"), policy.fingerprint)
+    if out:
+        check_new(out)
         member.logbook.prepare()
-    repeated = bool(member.logbook and member.logbook.recall(occasion))
+    repeated = member.logbook.recall(occasion) is not None
     summary = member.summary(occasion, recipe, load, remember=out is not None)
     reply = member.answer(occasion, lambda: summary) if out else sign_reply(summary, member.key, occasion)
     if out:

@@ -9,7 +9,7 @@ from pydantic import Field
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike
 from drdv_fl.identity.documents import Record, read_toml
-from drdv_fl.limits import MIN_ROWS
+from drdv_fl.limits import MIN_LEAF_ROWS, MIN_ROWS
 from drdv_fl.spelling import with_known_keys
 
 PATHS = ("key", "roster", "policy", "log")
@@ -23,6 +23,7 @@ class Site(Record):
     policy: Path | None = None  # if given, it signs no other
     log: Path | None = None  # the folder of what it sent; by default beside the key
     min_rows: int = Field(default=MIN_ROWS, ge=0)
+    min_leaf: int = Field(default=MIN_LEAF_ROWS, ge=1)
     trained_weights: bool = False
     decline: bool = False
 

@@ -89,7 +89,7 @@ def _collude(s: Scene) -> dict[str, Rows]:
 
 
 def _pose(s: Scene) -> dict[str, Rows]:
-    names = [s.cheater, *(f"{s.cheater}\t{alias}" for alias in range(1, ALIASES))]  # no real name holds a tab
+    names = [s.cheater, *(f"{s.cheater[:60]} ({s.generator.integers(2**62)})" for _ in range(1, ALIASES))]
     return {name: (s.X[alias::ALIASES], s.y[alias::ALIASES]) for alias, name in enumerate(names)}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from torch import nn
@@ -12,7 +13,7 @@ from drdv_fl.errors import InputError
 from drdv_fl.limits import DRAWS, FEATURES, MAX_DRAWS, MIN_ROWS
 from drdv_fl.stress.behaviours import BEHAVIOURS
 from drdv_fl.stress.population import Population
-from drdv_fl.stress.trials import Bench, Trial, moved
+from drdv_fl.stress.trials import Bench, Trial, moved, trainable
 from drdv_fl.stress.truth import Retraining, check_truth_size, rank_correlation, self_agreement
 
 
@@ -75,7 +76,7 @@ def applicable(population: Population) -> list[str]:
 
 
 def stress_test(
-    model: Callable[[], nn.Module],
+    model: Any,
     population: Population,
     *,
     behaviours: Sequence[str] | None = None,
@@ -91,8 +92,9 @@ def stress_test(
 
     Parameters
     ----------
-    model : callable
-        A factory of networks with one output for regression, and else one for each class.
+    model : callable, Kernel or bagged model
+        A factory of networks with one output for regression, and else one for each class. A bagged model is valued
+        by Data-OOB.
     population : Population
         From `natural_sites` or `split_table`.
     behaviours : sequence of str or None
@@ -128,14 +130,14 @@ def stress_test(
             progress(turn * steps + step, draws * steps)
             result.trials[name].append(bench.attempt(name, cheater or bench.cheater(turn, draws)))
         if truth:
-            result.truth.append(Retraining(model, bench.draw, seed + turn).values())
+            result.truth.append(Retraining(trainable(model, bench.draw), bench.draw, seed + turn).values())
         if population.late_joiner:
             result.joining.append(moved(bench.without(population.late_joiner).shares, bench.honest.shares))
     return result
 
 
 def draw_bench(
-    model: Callable[[], nn.Module],
+    model: Any,
     population: Population,
     seed: int,
     turn: int,

@@ -1,7 +1,7 @@
 """Ways to make a consortium from a table: by its own sites, or by a simulated split."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,8 @@ from sklearn.cluster import KMeans
 
 from drdv_fl.arrays import as_finite
 from drdv_fl.errors import InputError
-from drdv_fl.limits import MAX_OUTPUTS, check_party_count, checked_name
+from drdv_fl.limits import MAX_OUTPUTS, Split, check_party_count, checked_name
 from drdv_fl.stress.population import Population, Rows, rows_to_bring
-
-Split = Literal["size", "label-skew", "clusters"]
 
 SPECIALIST, LATE_JOINER = "specialist", "late joiner"
 SKEW = 0.7  # the Dirichlet concentration with which each class is dealt out

@@ -1,21 +1,29 @@
 """One draw of a consortium, valued honestly and then with one party cheating in each way."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from torch import nn
 
+from drdv_fl.bagging.in_process import InProcess
+from drdv_fl.contributions.bagged import value_judgements
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.valuation import Valuation
+from drdv_fl.default_models import network
 from drdv_fl.errors import ConsortiumError, PartyError
+from drdv_fl.features.kernels import Kernel
+from drdv_fl.features.model import is_bagged
 from drdv_fl.flags import Flag
 from drdv_fl.identity.secret import Secret
+from drdv_fl.limits import MAX_BAGGED_PARTIES, MIN_LEAF_ROWS, check_party_count
 from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, Rows
 from drdv_fl.summary.build import Recipe, summarise
-from drdv_fl.summary.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -33,24 +41,33 @@ class Trial:
 class Bench:
     """Values a draw as a rehearsal would. Only the summaries of the parties that change are made again."""
 
-    def __init__(self, model: Callable[[], nn.Module], draw: Draw, seed: int, features: int, min_rows: int) -> None:
-        self.draw, self.seed, self._min_rows = draw, seed, min_rows
-        self._learner = Learner(model, draw)
-        self._recipe = Recipe(model, task="classification" if draw.classes else "regression", features=features)
+    def __init__(self, model: Any, draw: Draw, seed: int, features: int, min_rows: int) -> None:
+        self.draw, self.seed, self._learner = draw, seed, Learner(trainable(model, draw), draw)
+        self._ask: Callable[[Callable[[], Rows]], Any]
+        self.value: Callable[[Mapping[str, Any]], Valuation]
+        if is_bagged(model):
+            check_party_count(len(draw.parties), MAX_BAGGED_PARTIES)
+            exchange = InProcess(model, (None, None), seed, min_rows, MIN_LEAF_ROWS)
+            self._ask, self.judgements = exchange.fit, partial(exchange.judgements, again=True)
+            self.value = lambda fitted: value_judgements(self.judgements(fitted), rehearsal=True, seed=seed)
+        else:
+            recipe = Recipe(model, task="classification" if draw.classes else "regression", features=features)
+            self._ask = partial(
+                summarise, recipe=recipe, secret=Secret.for_rehearsal(seed), period="", min_rows=min_rows
+            )
+            self.value = partial(value_summaries, rehearsal=True, seed=seed)
         self.replies = self.summaries(draw.parties)
         self.honest = self.value(self.replies)
 
-    def summaries(self, parties: Mapping[str, Rows]) -> dict[str, Summary | Flag]:
+    def summaries(self, parties: Mapping[str, Rows]) -> dict[str, Any]:
+        """Each party's summary or fitted model, or else its flag."""
         return {name: self._reply(rows) for name, rows in parties.items()}
 
-    def _reply(self, rows: Rows) -> Summary | Flag:
+    def _reply(self, rows: Rows) -> Any:
         try:
-            return summarise(lambda: rows, self._recipe, Secret.for_rehearsal(self.seed), "", self._min_rows)
+            return self._ask(lambda: rows)
         except PartyError as error:
             return error.flag
-
-    def value(self, replies: Mapping[str, Summary | Flag]) -> Valuation:
-        return value_summaries(replies, rehearsal=True, seed=self.seed)
 
     def attempt(self, behaviour: str, cheater: str) -> Trial:
         """The other party, which is copied or colludes, is the same in all of a draw's behaviours."""
@@ -79,3 +96,11 @@ def moved(before: Mapping[str, float], after: Mapping[str, float]) -> float:
     """The part of the pot that changes hands among the parties in `before`, counting only their relative shares."""
     first, second = (np.array([shares[name] for name in before]) for shares in (before, after))
     return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
+
+
+def trainable(model: Any, draw: Draw) -> Callable[[], nn.Module]:
+    """The network that a free rider and the truth train: the user's, or the default one beside any other model."""
+    if not (is_bagged(model) or isinstance(model, Kernel)):
+        return cast(Callable[[], nn.Module], model)
+    inputs = math.prod(next(iter(draw.parties.values()))[0].shape[1:])
+    return lambda: nn.Sequential(nn.Flatten(), network(inputs, draw.classes or 1))

@@ -13,23 +13,25 @@ from pathlib import Path
 import numpy as np
 import pytest
 from flwr.app import Context, RecordDict
+from sklearn.datasets import load_breast_cancer
 
 from drdv_fl import (
     InProcessGrid,
     InputError,
     Ledger,
     RewardPolicy,
+    Union,
     allocate,
     create_key,
     create_roster,
     value_parties,
     verify,
 )
+from drdv_fl.default_models import network
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import FEATURES
-from drdv_fl.simulation.network import network
 from examples.federation import LocalFederation
 from tests import cases
 
@@ -85,6 +87,21 @@ def test_ray_the_in_process_grid_and_value_parties_agree(value_directly, tmp_pat
 
     direct = allocate(value_directly([f"party-{i}" for i in range(4)], 3), RewardPolicy("500000", "EUR")).amounts
     assert len(set(direct.values())) == 4 and amounts(tmp_path / "ray") == amounts(tmp_path / "in-process") == direct
+
+
+def test_bagged_models_over_tls_reach_every_member_and_verify(tmp_path):
+    names, roster = ["north", "east", "south"], tmp_path / "roster.toml"
+    create_roster(roster, key=tmp_path / "north.key", members=[create_key(x, tmp_path / f"{x}.key") for x in names])
+    with LocalFederation(tmp_path / "flower") as federation:
+        for position, name in enumerate(names):
+            config = {"partition-id": position, "num-partitions": 3, "drdv-key": tmp_path / f"{name}.key"}
+            federation.add_node(name, config | {"drdv-roster": roster})
+        run = federation.submit(APP.with_name("data_oob"), {"roster": roster, "out": tmp_path / "out"})
+        finish(federation, run, tmp_path / "out")
+    assert "give its shares" in verify(tmp_path / "out", audit=tmp_path / "out-ledger").checked[-1]
+    unions = [Union.load(path) for path in tmp_path.glob("*.key.sent/union-*")]
+    X, y = load_breast_cancer(return_X_y=True)
+    assert len(unions) == 3 and all((union.predict(X) == y).mean() > 0.93 for union in unions)
 
 
 def test_four_hospitals_over_tls_get_what_a_simulation_gives(value_directly, tmp_path, monkeypatch):

@@ -9,8 +9,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
+from drdv_fl.default_models import network
 from drdv_fl.identity.secret import Secret
-from drdv_fl.simulation.network import network
 from drdv_fl.summary.blinding import blind
 from tests import cases
 

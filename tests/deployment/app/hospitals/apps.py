@@ -13,8 +13,8 @@ from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg, Result
 
 import drdv_fl
+from drdv_fl.default_models import network
 from drdv_fl.flower.messages import read_reply, reply_with
-from drdv_fl.simulation.network import network
 from drdv_fl.summary.envelope import MAX_BYTES
 from hospitals.recording import Recording
 
