@@ -3,13 +3,14 @@
 import subprocess
 import sys
 import tempfile
+from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from timing import best_time, machine, synthetic_parties
+from timing import best_time, row, synthetic_parties, table
 
 from drdv_fl import Ledger, RewardPolicy, allocate, publish, value_parties, verify
-from drdv_fl.simulation.network import network
+from drdv_fl.default_models import network
 
 CASES = [(12, 1), (12, 40), (100, 1), (100, 40), (500, 1)]  # parties and periods
 POLICY = RewardPolicy("500000", "EUR", base_fee=100, floor=200, cap="20%")
@@ -33,10 +34,9 @@ def measure(parties: int, periods: int, folder: Path) -> list[float]:
     return [last, *(best_time(step, 1) for step in steps)]
 
 
-if __name__ == "__main__":
-    print(machine())
-    print("parties  periods  record and approve (s)  publish (s)  verify (s)  drdv-fl verify (s)")
+def run(_: Namespace) -> None:
+    table("Ledger", "Parties", "Periods", "Record and approve (s)", "publish (s)", "verify (s)", "drdv-fl verify (s)")
     for parties, periods in CASES:
         with tempfile.TemporaryDirectory() as scratch:
             times = measure(parties, periods, Path(scratch))
-        print(f"{parties:7} {periods:8}", *(f"{seconds:14.2f}" for seconds in times), flush=True)
+        row(parties, periods, *times)

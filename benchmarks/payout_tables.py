@@ -69,7 +69,8 @@ def honest(records: list[dict]) -> None:
     summary = {"unpaid": "mean", "flagged": "mean", "of_equal": "min", "of_rows": "min", "covered": "mean"}
     table = parties.groupby("consortium", sort=False).agg(summary | {"width": "median"})
     moves = pd.DataFrame(
-        {"consortium": r["consortium"], "seed": r["seed"], "wild": max(r["wild"].values())} for r in records
+        {"consortium": r["consortium"], "seed": r["seed"], "wild": max(r.get("wild", {}).values(), default=np.nan)}
+        for r in records
     )
     table = table.join(100 * moves.groupby("consortium").agg({"seed": "mean", "wild": "max"}))
     show("Honest parties, their intervals, and the per cent of the pot that a seed or a wild summary moves", table)

@@ -5,7 +5,7 @@ python benchmarks/payouts.py FOLDER [--seed N] [--draws N] [--only TEXT] [--save
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,11 +15,11 @@ import torch
 from consortia import consortia
 from joblib import Parallel, delayed
 from payout_tables import print_tables
-from peers import update_scores
+from update_scores import update_scores
 
 from drdv_fl.contributions.robust import worst_case
+from drdv_fl.default_models import network
 from drdv_fl.limits import FEATURES, MIN_ROWS
-from drdv_fl.simulation.network import network
 from drdv_fl.stress.population import MAX_HELD_OUT, Population
 from drdv_fl.stress.runner import applicable, draw_bench
 from drdv_fl.stress.trials import Bench, moved
@@ -95,16 +95,15 @@ def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:
     return record
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def run_all(measure: Callable[..., dict], description: str | None) -> list[dict]:
+    """Every draw of the consortia that the command line names."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=1, help="the rule's constants were chosen on seed 0")
     parser.add_argument("--draws", type=int, default=8)
     parser.add_argument("--only", nargs="+", default=[""], help="the consortia whose names hold one of these")
     parser.add_argument("--save", type=Path, help="a file for every measurement, as JSON")
     options = parser.parse_args()
-
-    from payouts import measure  # under its module's name, so that the workers keep their cached tables
 
     names = [name for name in consortia(options.folder, options.seed) if any(text in name for text in options.only)]
     jobs = [
@@ -113,4 +112,10 @@ if __name__ == "__main__":
     records = Parallel(n_jobs=-1, verbose=5)(delayed(measure)(*job) for job in jobs)
     if options.save:
         options.save.write_text(json.dumps(records, default=sorted))
-    print_tables(records)
+    return records
+
+
+if __name__ == "__main__":
+    from payouts import measure  # under its module's name, so that the workers keep their cached tables
+
+    print_tables(run_all(measure, __doc__))

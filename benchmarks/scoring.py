@@ -1,51 +1,65 @@
-"""The exact kernel and the gains, each against the textbook route, on seeded synthetic rows."""
+"""The server's scores and a whole valuation, against solving or retraining for each coalition, on synthetic rows."""
 
+import time
+from argparse import Namespace
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 import torch
-from features import paper_mlp
-from timing import best_time, machine, synthetic_parties
+from networks import paper_mlp
+from timing import best_time, fresh, row, synthetic_parties, table
+from update_scores import ROUNDS, update_scores
 
-from drdv_fl import ntk
+from drdv_fl import value_parties
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import FEATURES
+from drdv_fl.stress.learner import Learner
+from drdv_fl.stress.splits import natural_sites
+from drdv_fl.stress.trials import moved
 from drdv_fl.summary.build import Recipe, summarise
+from drdv_fl.summary.summary import Summary
+
+MODEL = partial(paper_mlp, 20, 2)
+TWELVE = np.geomspace(100, 5000, 12).astype(int)
+RETRAINED = 24  # random coalitions, whose mean time stands for all
 
 
-def kernel() -> None:
-    net, X = paper_mlp(8, 1), torch.randn(3000, 8)
-    weights = {name: p.detach() for name, p in net.named_parameters()}
-    jacobian = torch.func.jacrev(lambda values, row: torch.func.functional_call(net, values, row)[0])
-
-    def textbook() -> torch.Tensor:
-        J = torch.cat([g.flatten(1) for g in torch.func.vmap(jacobian, (None, 0))(weights, X).values()], dim=1)
-        return J @ J.T
-
-    own, peer = best_time(partial(ntk, net, X, device="cpu")), best_time(textbook, 2)
-    print(f"ntk, 3,000 rows: {own:.2f} s, {peer / own:.1f} times as fast as vmap(jacrev) and J J'")
+def summaries(sizes: Iterable[int], features: int = FEATURES, device: str = "cpu") -> dict[str, Summary]:
+    recipe, secret = Recipe(MODEL, features=features, device=device), Secret.for_rehearsal(0)
+    return {name: summarise(lambda x=x: x, recipe, secret, "") for name, x in synthetic_parties(sizes).items()}
 
 
-def gains() -> None:
-    parties = synthetic_parties(np.geomspace(100, 5000, 12).astype(int))
-    recipe, secret = Recipe(partial(paper_mlp, 20, 2), device="cpu"), Secret.for_rehearsal(0)
-    summaries = {name: summarise(lambda data=data: data, recipe, secret, "") for name, data in parties.items()}
-    value = partial(value_summaries, summaries, rehearsal=True, device="cpu")
-
-    gram = next(iter(summaries.values())).gram()
-    system, labels = gram[:FEATURES, :FEATURES] + torch.eye(FEATURES), gram[:FEATURES, -2:]
-    peer = 2**12 * best_time(lambda: torch.cholesky_solve(labels, torch.linalg.cholesky(system)), 20)
-    own, sampled, exact = best_time(value, 2), value().shares, value(coalitions=2**12).shares
-    moved = sum(abs(sampled[name] - exact[name]) for name in exact) / 2
-    print(
-        f"scoring, 12 parties: {own:.1f} s, {peer / own:.1f} times as fast as one Cholesky solve for each coalition; "
-        f"sampling moved {moved:.2%} of the pot"
-    )
+def scored(sizes: Iterable[int], coalitions: int) -> tuple[float, float]:
+    """The time of all the scores, and the part of the pot that moves with another, larger sample of coalitions."""
+    value = partial(value_summaries, summaries(sizes), rehearsal=True)
+    start, shares = time.perf_counter(), value().shares
+    return time.perf_counter() - start, moved(shares, value(seed=1, coalitions=coalitions).shares)
 
 
-if __name__ == "__main__":
-    print(machine())
-    torch.manual_seed(0)
-    kernel()
-    gains()
+def run(_: Namespace) -> None:
+    system, labels = torch.randn(FEATURES, 2 * FEATURES).double().cov(), torch.randn(FEATURES, 2).double()
+    solve = best_time(lambda: torch.cholesky_solve(labels, torch.linalg.cholesky(system)), 30)
+    table("All scores", "Parties", "Time (s)", "In Cholesky solves", "Pot moved (%)", "Against", "Peak memory (GB)")
+    for name, sizes, coalitions in [
+        ("12 of 100 to 5,000 rows", TWELVE, 2**12),
+        ("100 of 100 to 1,000 rows", np.geomspace(100, 1000, 100).astype(int), 2**14),
+        ("1,000 of 50 rows", [50] * 1000, 2**13),
+    ]:
+        (seconds, error), peak = fresh(scored, sizes, coalitions)
+        row(name, seconds, round(seconds / solve), 100 * error, f"{coalitions:,} coalitions", peak)
+
+    parties, generator = synthetic_parties(TWELVE * 4 // 3), np.random.default_rng(0)
+    draw = natural_sites(parties).draw(generator)
+    own, learner = best_time(partial(value_parties, MODEL, draw.parties), 2), Learner(MODEL, draw)
+
+    def retrain() -> None:
+        coalition = {name: rows for name, rows in draw.parties.items() if generator.random() < 0.5}
+        learner.trained(coalition, 0)
+
+    retrain()
+    retraining = 2**12 * best_time(lambda: [retrain() for _ in range(RETRAINED)], 1) / RETRAINED
+    per_round = ROUNDS * best_time(partial(update_scores, MODEL, draw, 0, 1), 1)
+    table("A whole valuation of 12 parties", "Time (s)", "x Shapley by retraining", "x per-round Shapley")
+    row(own, retraining / own, per_round / own)

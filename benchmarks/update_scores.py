@@ -22,7 +22,9 @@ LEARNING_RATE = 0.05
 VALIDATION_ROWS = 100  # from each party's held-out patients
 
 
-def update_scores(model: Callable[[], nn.Module], draw: Draw, seed: int) -> dict[str, dict[str, float]]:
+def update_scores(
+    model: Callable[[], nn.Module], draw: Draw, seed: int, rounds: int = ROUNDS
+) -> dict[str, dict[str, float]]:
     learner, parties = Learner(model, draw), list(draw.parties.values())
     net, generator = learner.fresh(seed), np.random.default_rng(seed)
     rows = torch.tensor([float(len(y)) for _, y in parties])
@@ -59,7 +61,7 @@ def update_scores(model: Callable[[], nn.Module], draw: Draw, seed: int) -> dict
         return weights + averaged(everyone, updates), torch.stack([cgsv, fedce, per_round])
 
     weights, totals = parameters_to_vector(net.parameters()).detach(), torch.zeros(3, len(rows))
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         weights, scores = play_round(weights)
         totals += scores
     names = ["CGSV", "FedCE", "per-round Shapley"]

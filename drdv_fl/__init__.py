@@ -5,14 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from drdv_fl.audit.verify import verify as verify
-    from drdv_fl.contributions.deviation import model_deviation as model_deviation
-    from drdv_fl.contributions.robust import drge as drge
+    from drdv_fl.bagging.bag import Bag as Bag
+    from drdv_fl.bagging.union import Union as Union
     from drdv_fl.contributions.valuation import Valuation as Valuation
     from drdv_fl.errors import ConsortiumError as ConsortiumError
     from drdv_fl.errors import InputError as InputError
     from drdv_fl.errors import VerificationError as VerificationError
-    from drdv_fl.features.kernel import ntk as ntk
+    from drdv_fl.features.kernels import RBF as RBF
+    from drdv_fl.features.kernels import LinearKernel as LinearKernel
+    from drdv_fl.features.kernels import ReluNTK as ReluNTK
+    from drdv_fl.features.ntk import ntk as ntk
     from drdv_fl.features.pinning import weights_hash as weights_hash
+    from drdv_fl.flower.bagged import DataOOBStrategy as DataOOBStrategy
     from drdv_fl.flower.client import contribute as contribute
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from drdv_fl.identity.roster import renew_roster as renew_roster
     from drdv_fl.ledger.book import Payment as Payment
     from drdv_fl.ledger.ledger import Ledger as Ledger
+    from drdv_fl.local import value_bagged as value_bagged
     from drdv_fl.local import value_parties as value_parties
     from drdv_fl.offline import allocate_files as allocate_files
     from drdv_fl.report.folder import publish as publish
@@ -28,20 +33,41 @@ if TYPE_CHECKING:
     from drdv_fl.rewards.allocation import Allocation as Allocation
     from drdv_fl.rewards.allocation import allocate as allocate
     from drdv_fl.rewards.policy import RewardPolicy as RewardPolicy
+    from drdv_fl.rows.curves import Curve as Curve
+    from drdv_fl.rows.curves import plot_curves as plot_curves
+    from drdv_fl.rows.curves import removal_curve as removal_curve
+    from drdv_fl.rows.deviation import model_deviation as model_deviation
+    from drdv_fl.rows.from_model import row_deviation as row_deviation
+    from drdv_fl.rows.losses import drge as drge
+    from drdv_fl.rows.losses import drge_weights as drge_weights
+    from drdv_fl.rows.losses import worst_cluster_loss as worst_cluster_loss
+    from drdv_fl.rows.oob import data_oob as data_oob
+    from drdv_fl.rows.selection import select_rows as select_rows
+    from drdv_fl.rows.semivalues import deviation_semivalues as deviation_semivalues
+    from drdv_fl.rows.uniqueness import uniqueness as uniqueness
     from drdv_fl.stress.runner import stress_test as stress_test
     from drdv_fl.stress.splits import natural_sites as natural_sites
     from drdv_fl.stress.splits import split_table as split_table
+    from drdv_fl.tables.schema import Schema as Schema
 
 # Names load on first use, so that the command line starts without torch and the core runs without Flower.
 _HOMES = {
     "Allocation": "rewards.allocation",
+    "Bag": "bagging.bag",
     "ConsortiumError": "errors",
+    "Curve": "rows.curves",
     "DRDVStrategy": "flower.strategy",
+    "DataOOBStrategy": "flower.bagged",
     "InProcessGrid": "flower.grid",
     "InputError": "errors",
     "Ledger": "ledger.ledger",
+    "LinearKernel": "features.kernels",
     "Payment": "ledger.book",
+    "RBF": "features.kernels",
+    "ReluNTK": "features.kernels",
     "RewardPolicy": "rewards.policy",
+    "Schema": "tables.schema",
+    "Union": "bagging.union",
     "Valuation": "contributions.valuation",
     "VerificationError": "errors",
     "allocate": "rewards.allocation",
@@ -49,17 +75,27 @@ _HOMES = {
     "contribute": "flower.client",
     "create_key": "identity.keys",
     "create_roster": "identity.roster",
-    "drge": "contributions.robust",
-    "model_deviation": "contributions.deviation",
+    "data_oob": "rows.oob",
+    "deviation_semivalues": "rows.semivalues",
+    "drge": "rows.losses",
+    "drge_weights": "rows.losses",
+    "model_deviation": "rows.deviation",
     "natural_sites": "stress.splits",
-    "ntk": "features.kernel",
+    "ntk": "features.ntk",
+    "plot_curves": "rows.curves",
     "publish": "report.folder",
+    "removal_curve": "rows.curves",
     "renew_roster": "identity.roster",
+    "row_deviation": "rows.from_model",
+    "select_rows": "rows.selection",
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
+    "uniqueness": "rows.uniqueness",
+    "value_bagged": "local",
     "value_parties": "local",
     "verify": "audit.verify",
     "weights_hash": "features.pinning",
+    "worst_cluster_loss": "rows.losses",
     "write_report": "report.folder",
 }
 __all__ = list(_HOMES)

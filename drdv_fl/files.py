@@ -23,6 +23,13 @@ def writable_folder(path: PathLike, mode: int = 0o777) -> Path:
     return folder
 
 
+def check_new(path: Path) -> None:
+    """Make sure before any work is done that a new file can be written there."""
+    if path.exists():
+        raise InputError(f"{str(path)!r} already exists. Choose another place.")
+    writable_folder(path.parent)
+
+
 def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Raises FileExistsError if `path` is taken.
 

@@ -1,7 +1,8 @@
 """Reading words as people type them."""
 
 import re
-from collections.abc import Collection, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -22,3 +23,18 @@ def with_known_keys(values: Mapping[str, Any], keys: Collection[str], what: str 
     if len(found) < len(values):
         raise InputError(f"{what} is given twice, in two spellings: {list(values)!r:.200}.")
     return found
+
+
+def folded(text: str) -> str:
+    """`text` without the differences in letter case, spacing and Unicode form that people do not mean."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def find_column(name: str, columns: Iterable[str]) -> str:
+    """The column that a user means by `name`."""
+    known = {folded(column): column for column in columns}
+    if folded(name) in known:
+        return known[folded(name)]
+    near = get_close_matches(folded(name), known, n=1)
+    hint = f"Did you mean {known[near[0]]!r}?" if near else f"The columns are {list(known.values())!r:.400}."
+    raise InputError(f"There is no column {name!r}. {hint}")

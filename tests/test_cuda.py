@@ -1,29 +1,104 @@
-"""The CUDA path against the CPU. Needs a card, but not Flower."""
+"""The CUDA path against the CPU in float64. Needs a card, but not Flower."""
 
+import copy
+import warnings
+
+import numpy as np
 import pytest
 import torch
+from sklearn.ensemble import RandomForestClassifier
 from torch import nn
 
-from drdv_fl import model_deviation, ntk, value_parties
-from tests import cases
+import drdv_fl
+from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.sketch import Features
+from tests import brute_force, cases
+from tests.features.models import MODELS, example
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
+
+
+@pytest.fixture(autouse=True)
+def tf32():
+    """As many training scripts set it. The results must not change, and nor must the setting."""
+    torch.set_float32_matmul_precision("high")
+    yield
+    assert torch.get_float32_matmul_precision() == "high" and torch.backends.cudnn.allow_tf32
+    torch.set_float32_matmul_precision("highest")
 
 
 def convolutional():
     return nn.Sequential(nn.Unflatten(1, (1, 5)), nn.Conv1d(1, 30, 3), nn.Tanh(), nn.Flatten(), nn.Linear(90, 3))
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_features_in_single_precision_equal_autograd(name):
+    model, X = example(name, 0, 9)
+    found = Features(copy.deepcopy(model).float(), 0, Inputs.of(X), 16, b"key", torch.device("cuda"))(Inputs.of(X))
+    expected = brute_force.sketch(model, X, 16, b"key")
+    assert found.is_cuda and (found.cpu() - expected).norm() < 2e-5 * expected.norm()
+
+
 @pytest.mark.parametrize("model", [cases.net, convolutional])
 @pytest.mark.parametrize("task", ["classification", "regression"])
 @pytest.mark.parametrize("coalitions", [512, 16])
 def test_shares_agree(model, task, coalitions):
-    parties = cases.parties((40, 60, 90, 120, 200, 300), task=task)
-    cpu, cuda = (value_parties(model, parties, features=128, coalitions=coalitions, device=d) for d in ("cpu", "cuda"))
+    parties, settings = (
+        cases.parties((40, 60, 90, 120, 200, 300), task=task),
+        {"features": 128, "coalitions": coalitions},
+    )
+    cpu, cuda = (drdv_fl.value_parties(model, parties, device=device, **settings) for device in ("cpu", "cuda"))
     assert cuda.status == cpu.status and cuda.shares == pytest.approx(cpu.shares, abs=1e-4)
 
 
-def test_row_deviations_agree():
-    X, y = cases.rows(50, task="regression")
-    cpu, cuda = (model_deviation(ntk(cases.net64, X, device=d), y, 0.1, device=d) for d in ("cpu", "cuda"))
-    assert cuda == pytest.approx(cpu)
+@pytest.mark.parametrize("model", [cases.wide_net, drdv_fl.RBF(4), RandomForestClassifier(20)])
+def test_shares_agree_with_repeated_copied_and_spoiled_rows(model):
+    parties = cases.noisy_parties((200, 300, 400, 250, 350, 300))
+    parties["a"] = tuple(part.repeat(3, 0) for part in parties["a"])
+    parties["b"] = tuple(np.concatenate(pair) for pair in zip(parties["b"], parties["c"], strict=True))
+    parties["d"] = parties["d"][0], 1 - parties["d"][1]
+    cpu, cuda = (drdv_fl.value_parties(model, parties, device=device) for device in ("cpu", "cuda"))
+    assert cuda.status == cpu.status and len(set(cpu.status.values())) > 2
+    assert cuda.shares == pytest.approx(cpu.shares, abs=1e-4) and cuda.held == pytest.approx(cpu.held, abs=1e-4)
+
+
+def test_a_card_with_little_room_gives_the_same_shares(monkeypatch):
+    summaries = {name: cases.summary(rows) for name, rows in cases.parties().items()}
+    roomy = value_summaries(summaries, rehearsal=True, device="cuda")
+    for module in ("arrays", "contributions.stack"):
+        monkeypatch.setattr(f"drdv_fl.{module}.free_bytes", lambda _: 10**4)
+    assert value_summaries(summaries, rehearsal=True, device="cuda").shares == pytest.approx(roomy.shares)
+
+
+def test_only_its_upload_waits_for_the_card_once_for_each_party():
+    def waits(count):
+        parties = cases.noisy_parties([150] * count)
+        summaries = {name: cases.summary(rows, cases.wide_net, features=256) for name, rows in parties.items()}
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                value_summaries(summaries, rehearsal=True, device="cuda")
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        return len(caught)
+
+    assert waits(24) - waits(12) <= 12
+
+
+def test_the_functions_on_rows_agree():
+    X, y = (part.repeat(2, 0) for part in cases.rows(40, task="regression"))
+    y, groups = y + np.arange(80) % 2, np.arange(80) // 7
+    K = drdv_fl.RBF(2)(X, device="cpu")
+    for work in (
+        lambda device: drdv_fl.model_deviation(drdv_fl.ntk(cases.net64, X, device=device), y, 0.1, device=device),
+        lambda device: drdv_fl.model_deviation(K, y, 0, groups=groups, device=device),
+        lambda device: drdv_fl.row_deviation(cases.net64, X, y, features=32, device=device),
+        lambda device: drdv_fl.row_deviation(drdv_fl.ReluNTK(), X, y, device=device),
+        lambda device: drdv_fl.deviation_semivalues(K, y, 0.1, samples=2, device=device),
+        lambda device: drdv_fl.uniqueness(K, groups, device=device).dissimilarity,
+        lambda device: drdv_fl.select_rows(K, y, 0.1, 9, device=device),
+        lambda device: drdv_fl.select_rows(K, y, None, 9, device=device),
+    ):
+        assert work("cuda") == pytest.approx(work("cpu"), rel=1e-5)

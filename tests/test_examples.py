@@ -1,6 +1,9 @@
+import os
+import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from tests import cases
@@ -16,3 +19,42 @@ def test_shuffled_labels_more_than_halve_the_largest_hospitals_payout(real_data,
     honest, shuffled = cases.read_payouts(tmp_path / "honest"), cases.read_payouts(tmp_path / "shuffled")
     assert len(honest) == hospitals and max(honest, key=lambda name: int(honest[name]["rows"])) == largest
     assert float(shuffled[largest]["amount"]) < float(honest[largest]["amount"]) / 2
+
+
+def output(example, *arguments):
+    command = [sys.executable, cases.ROOT / "examples" / example, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_dropping_the_lowest_values_cleans_a_table():
+    found, before, after = map(float, re.findall(r"([0-9.]+)%", output("clean_table.py")))
+    assert found > 70 and after > before + 4
+
+
+def test_the_papers_experiments_run_and_point_its_way(real_data, tmp_path):
+    output("paper", real_data, "--out", tmp_path, "--sets", "rides", "--trials", "1")
+    output(
+        "paper",
+        real_data,
+        "--out",
+        tmp_path / "images",
+        "--sets",
+        "MNIST",
+        "--trials",
+        "1",
+        "--learners",
+        "kernel ridge",
+    )
+    for folder in (tmp_path, tmp_path / "images"):
+        errors = pd.read_csv(folder / "keeping.csv").pivot_table("drge", ["learner", "kept"], "method")
+        assert (errors.select_rows < errors.random).all() and (folder / "removal.png").exists()
+        assert (errors.deviation < errors.random).xs(0.45, level="kept").all()
+    assert {"LAVA", "complexity gap", "DAVINZ"} < set(errors)
+
+
+@pytest.mark.skipif(not os.environ.get("DRDV_MODELS"), reason="set DRDV_MODELS=1 to fetch models from Hugging Face")
+@pytest.mark.parametrize("kind", ["images", "text"])
+def test_a_pretrained_model_finds_the_shuffled_labels_within_two_gigabytes(kind):
+    text = output("pretrained.py", kind, "--rows", "60")
+    assert float(re.search(r"shuffled +([0-9.]+)%", text)[1]) < 10
+    assert int(re.search(r"([0-9,]+) MB", text)[1].replace(",", "")) < 2000

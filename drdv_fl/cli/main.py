@@ -1,28 +1,27 @@
 """The commands. Heavy imports wait until a command runs, so that --help is quick."""
 
-import csv
 import io
 import os
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
 from drdv_fl.cli import accounts, members
 from drdv_fl.cli import options as opt
+from drdv_fl.cli import tables as own_tables
 from drdv_fl.cli.failure import clear_errors
+from drdv_fl.cli.reading import items, read_tables
 from drdv_fl.errors import InputError
-from drdv_fl.limits import DRAWS, MAX_DRAWS, MIN_ROWS
-
-if TYPE_CHECKING:
-    from drdv_fl.simulation.consortium import Consortium
+from drdv_fl.limits import DRAWS, MAX_DRAWS, MIN_ROWS, Basis, Split
 
 ROUNDS = 10
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(own_tables.app)
 app.add_typer(members.app)
 app.add_typer(accounts.app)
 
@@ -41,7 +40,8 @@ def demo(
     out: Annotated[Path | None, opt.OUT] = None,
     budget: opt.Budget = "500000",
     currency: opt.Currency = "EUR",
-    basis: Annotated[opt.Basis, opt.BASIS] = opt.Basis.drge,
+    basis: Annotated[Basis, opt.BASIS] = "drge",
+    method: opt.MethodOption = "deviation",
     seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay five simulated hospitals, one with shuffled labels. Runs offline."""
@@ -50,17 +50,17 @@ def demo(
         from drdv_fl.rewards.policy import RewardPolicy
         from drdv_fl.simulation.demo import demo_consortium
 
-        policy = RewardPolicy(budget, currency, basis.value)
+        policy = RewardPolicy(budget, currency, basis)
         out = out or Path(f"drdv-demo-{datetime.now():%Y%m%d-%H%M%S}")
-        run_rehearsal(demo_consortium(seed), policy, out, seed=seed, rounds=ROUNDS, min_rows=MIN_ROWS)
+        run_rehearsal(demo_consortium(seed), policy, out, method=method, seed=seed, rounds=ROUNDS, min_rows=MIN_ROWS)
 
 
 @app.command()
 def simulate(
-    table: opt.TableArgument,
-    party: Annotated[str, opt.PARTY],
-    target: opt.Target,
+    tables: opt.Tables,
     out: Annotated[Path, opt.OUT],
+    party: Annotated[str | None, opt.PARTY] = None,
+    target: opt.Target = None,
     budget: Annotated[str | None, opt.BUDGET] = None,
     currency: Annotated[str | None, opt.CURRENCY] = None,
     policy: Annotated[Path | None, opt.POLICY] = None,
@@ -72,32 +72,39 @@ def simulate(
     allow_leak: opt.AllowLeak = None,
     task: opt.TaskOption = None,
     positive: opt.Positive = None,
+    columns: opt.Columns = None,
+    schema: opt.SchemaOption = None,
     min_rows: opt.MinRows = MIN_ROWS,
-    method: Annotated[opt.Method, typer.Option(help="How the data is valued.")] = opt.Method.deviation,
-    basis: Annotated[opt.Basis | None, opt.BASIS] = None,
+    method: opt.MethodOption = "deviation",
+    basis: Annotated[Basis | None, opt.BASIS] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Rounds of FedAvg. They do not change the payouts.")] = ROUNDS,
     seed: opt.Seed = 0,
 ) -> None:
     """Train, value and pay the hospitals in your own table, as a rehearsal. Runs offline."""
+    given = locals()
     with clear_errors():
-        from drdv_fl.cli.run import run_rehearsal
+        if party is None and len(tables) == 1:
+            raise InputError("Name the hospital column with --party, or give one file for each hospital.")
         from drdv_fl.rewards.policy import RewardPolicy
 
         if budget and currency and not policy:
-            terms = RewardPolicy(budget, currency, (basis or opt.Basis.drge).value)
+            terms = RewardPolicy(budget, currency, basis or "drge")
         elif policy and not (budget or currency or basis):
             terms = RewardPolicy.load(policy)
         else:
             raise InputError("Give either --budget and --currency, or a --policy file that holds them and the basis.")
-        consortium = _read(table, party, target, features, exclude, allow_leak, task, positive)
-        settings = {"seed": seed, "rounds": rounds, "min_rows": min_rows}
-        run_rehearsal(consortium, terms, out, period=period, ledger=ledger, key=key, **settings)
+        from drdv_fl.simulation.consortium import Consortium
+
+        consortium, settings = Consortium.of(read_tables(given)), {"seed": seed, "rounds": rounds, "min_rows": min_rows}
+        from drdv_fl.cli.run import run_rehearsal
+
+        run_rehearsal(consortium, terms, out, method=method, period=period, ledger=ledger, key=key, **settings)
 
 
 @app.command()
 def stress(
-    table: opt.TableArgument,
-    target: opt.Target,
+    tables: opt.Tables,
+    target: opt.Target = None,
     party: Annotated[str | None, opt.PARTY] = None,
     budget: opt.Budget = "500000",
     currency: opt.Currency = "EUR",
@@ -107,9 +114,12 @@ def stress(
     allow_leak: opt.AllowLeak = None,
     task: opt.TaskOption = None,
     positive: opt.Positive = None,
+    columns: opt.Columns = None,
+    schema: opt.SchemaOption = None,
     min_rows: opt.MinRows = MIN_ROWS,
+    method: opt.MethodOption = "deviation",
     largest: Annotated[int | None, typer.Option(min=2, help="Keep only this many hospitals.")] = None,
-    split: Annotated[opt.Split | None, typer.Option(help="Deal the rows out to simulated hospitals.")] = None,
+    split: Annotated[Split | None, typer.Option(help="Deal the rows out to simulated hospitals.")] = None,
     rows: Annotated[list[str] | None, opt.list_option("Each simulated hospital's rows.", "N,N,...")] = None,
     specialist: Annotated[int, typer.Option(min=0, help="The rows of a simulated specialist.")] = 0,
     late_joiner: Annotated[int, typer.Option(min=0, help="The rows of a simulated late joiner.")] = 0,
@@ -120,38 +130,16 @@ def stress(
     seed: opt.Seed = 0,
 ) -> None:
     """Show in money what each way of cheating would gain on your own table. Runs offline."""
+    given = locals()
     with clear_errors():
-        if party is None and split is None:
-            raise InputError("Name the hospital column with --party, or simulate hospitals with --split.")
+        if party is None and split is None and len(tables) == 1:
+            raise InputError("Name the hospital column with --party, give a file for each, or simulate with --split.")
         from drdv_fl.cli.stress import Layout, run_stress
         from drdv_fl.rewards.policy import RewardPolicy
+        from drdv_fl.simulation.consortium import Consortium
 
-        policy, by = RewardPolicy(budget, currency), cast(Any, split and split.value)
-        consortium = _read(table, party, target, features, exclude, allow_leak, task, positive)
-        layout = Layout(by, _items(rows), specialist, late_joiner, largest)
-        chosen = [name.lower() for name in _items(behaviours)] or None
+        policy, consortium = RewardPolicy(budget, currency), Consortium.of(read_tables(given))
+        layout = Layout(split, items(rows), specialist, late_joiner, largest)
+        chosen = [name.lower() for name in items(behaviours)] or None
         settings = {"behaviours": chosen, "draws": draws, "truth": truth, "min_rows": min_rows}
-        run_stress(consortium, layout, policy, out, seed=seed, cheater=cheater, **settings)
-
-
-def _read(
-    table: Path,
-    party: str | None,
-    target: str,
-    features: opt.Features,
-    exclude: opt.Exclude,
-    allow_leak: opt.AllowLeak,
-    task: opt.Task | None,
-    positive: opt.Positive,
-) -> "Consortium":
-    from drdv_fl.simulation.consortium import Roles, from_table
-    from drdv_fl.simulation.table import read_table
-
-    kind = cast(Any, task and task.value)
-    roles = Roles(party, target, _items(features), _items(exclude), _items(allow_leak), kind, _items(positive))
-    return from_table(read_table(table, [target] if party is None else [party, target]), roles)
-
-
-def _items(options: list[str] | None) -> list[str]:
-    """The items of a comma-separated option that may be repeated. An item with a comma goes in double quotes."""
-    return [item.strip() for row in csv.reader(options or (), skipinitialspace=True) for item in row if item.strip()]
+        run_stress(consortium, layout, policy, out, method=method, seed=seed, cheater=cheater, **settings)

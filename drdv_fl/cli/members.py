@@ -1,23 +1,27 @@
 """The commands for keys, rosters and the offline route. Heavy imports wait until one runs."""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
 from drdv_fl.cli import options as opt
 from drdv_fl.cli.failure import clear_errors
+from drdv_fl.cli.options import NewFile
+from drdv_fl.cli.reading import items
 from drdv_fl.limits import FEATURES
 
-NewFile = Annotated[Path, typer.Option(help="A new file.", metavar="FILE")]
 MemberKey = Annotated[Path, typer.Option(help="Your private key. You must be a member.", metavar="FILE")]
 RosterFile = Annotated[Path, typer.Argument(help="A roster.", metavar="ROSTER")]
 Pin = Annotated[str | None, typer.Option(help="Pin this model's pretrained weights.", metavar="MODULE:NAME")]
 SiteFile = Annotated[Path, typer.Argument(help="The site's settings, as TOML.", metavar="SITE")]
 Period = Annotated[str, typer.Option(help="What is being paid for, such as 2027.", metavar="NAME")]
-Model = Annotated[str, typer.Option(help="A network's class or factory.", metavar="MODULE:NAME")]
+Model = Annotated[str | None, typer.Option(help="A network's class or factory.", metavar="MODULE:NAME")]
 Data = Annotated[
-    str, typer.Option(help="A function that loads the rows, or an .npz with X and y.", metavar="MODULE:NAME")
+    str,
+    typer.Option(
+        help="A function that loads the rows, an .npz with X and y, or a table with --schema.", metavar="MODULE:NAME"
+    ),
 ]
 BatchKey = Annotated[str | None, typer.Option(help="A key of dict batches.", metavar="KEY")]
 Features = Annotated[int, typer.Option(help="The size of the sketch, the same at every site.")]
@@ -90,11 +94,13 @@ def show(path: RosterFile) -> None:
 def summarise(
     site: SiteFile,
     period: Period,
-    model: Model,
     data: Data,
+    model: Model = None,
+    schema: Annotated[Path | None, typer.Option(help="The schema of a table.", metavar="FILE")] = None,
+    columns: opt.Columns = None,
     out: Annotated[Path | None, typer.Option(help="A new file for the signed summary.", metavar="FILE")] = None,
     preview: Annotated[bool, typer.Option("--preview", help="Only show what would leave the site.")] = False,
-    inputs: BatchKey = None,
+    inputs: Annotated[list[str] | None, opt.list_option("The keys of the inputs in dict batches.")] = None,
     target: BatchKey = None,
     task: opt.TaskOption = None,
     features: Features = FEATURES,
@@ -106,14 +112,16 @@ def summarise(
 
         if preview == (out is not None):
             raise InputError("Give either --out FILE or --preview.")
-        from drdv_fl.cli.user_code import imported, loader
+        from drdv_fl.cli.user_code import model_and_loader
         from drdv_fl.site.offline import summary_file
         from drdv_fl.site.settings import Site
         from drdv_fl.summary.build import Recipe
 
         settings = Site.load(site)
-        recipe = Recipe(imported(model), inputs, target, cast(Any, task and task.value), features)
-        lines = summary_file(settings, period, recipe, loader(data, node_config), out)
+        network, load = model_and_loader(model, data, schema, items(columns), node_config)
+        keys = items(inputs)
+        recipe = Recipe(network, keys[0] if len(keys) == 1 else keys or None, target, task, features)
+        lines = summary_file(settings, period, recipe, load, out)
         typer.echo("\n  ".join([f"{out} holds:" if out else "Nothing was sent or logged. This would leave:", *lines]))
 
 

@@ -1,35 +1,11 @@
 """The options that the commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-
-class Task(StrEnum):
-    regression = "regression"
-    classification = "classification"
-
-
-class Method(StrEnum):
-    deviation = "deviation"
-
-
-class Basis(StrEnum):
-    drge = "drge"
-    deviation = "deviation"
-    leave_one_out = "leave-one-out"
-    shapley = "shapley"
-    banzhaf = "banzhaf"
-    equal = "equal"
-    rows = "rows"
-
-
-class Split(StrEnum):
-    size = "size"
-    label_skew = "label-skew"
-    clusters = "clusters"
+from drdv_fl.limits import Method, Task
 
 
 def list_option(text: str, metavar: str = "A,B,...") -> Any:
@@ -48,9 +24,16 @@ Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same pay
 BASIS = typer.Option(help="What pay follows. 'deviation' is the paper's plain rule, which also pays for harm.")
 OUT = typer.Option(help="A new folder for the report and the payouts.", metavar="DIR")
 
-TableArgument = Annotated[Path, typer.Argument(help="A CSV or TSV file, or one gzipped.", exists=True, dir_okay=False)]
-PARTY = typer.Option(help="The column that names the hospital.", metavar="COLUMN")
-Target = Annotated[str, typer.Option(help="The column to predict.", metavar="COLUMN")]
+NewFile = Annotated[Path, typer.Option(help="A new file.", metavar="FILE")]
+MethodOption = Annotated[Method, typer.Option(help="By a network's gradients, or by a random forest.")]
+
+Tables = Annotated[
+    list[Path], typer.Argument(help="CSV, TSV, .gz, Parquet or xlsx.", metavar="TABLE...", exists=True, dir_okay=False)
+]
+Columns = Annotated[list[str] | None, list_option("The names of the columns, for files without a header.")]
+SchemaOption = Annotated[Path | None, typer.Option(help="A schema, in place of --target and the like.", metavar="FILE")]
+PARTY = typer.Option(help="The column that names the hospital. Without it, each file is one.", metavar="COLUMN")
+Target = Annotated[str | None, typer.Option(help="The column to predict.", metavar="COLUMN")]
 Features = Annotated[list[str] | None, list_option("The columns to learn from. By default, all others.")]
 Exclude = Annotated[list[str] | None, list_option("Columns to leave out.")]
 AllowLeak = Annotated[list[str] | None, list_option("Columns to keep though they nearly give the target away.")]

@@ -1,15 +1,17 @@
 """Running a rehearsal in a terminal: notes, progress, then the payouts."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from drdv_fl.cli.progress import plain_console, stages
 from drdv_fl.cli.show import show_entry
 from drdv_fl.ledger.ledger import ledger_for
+from drdv_fl.limits import Method
 from drdv_fl.report.folder import prepare_folder
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.rehearsal import rehearse
+from drdv_fl.simulation.rehearsal import rehearse, rehearse_bagged
 
 
 def run_rehearsal(
@@ -17,6 +19,7 @@ def run_rehearsal(
     policy: RewardPolicy,
     out: Path,
     *,
+    method: Method,
     seed: int,
     rounds: int,
     min_rows: int,
@@ -30,10 +33,14 @@ def run_rehearsal(
         logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
 
     with stages() as show:
-        recording = {"period": period, "ledger": book, "notes": notes}
-        result = rehearse(consortium, policy, seed=seed, rounds=rounds, min_rows=min_rows, progress=show, **recording)
+        run = rehearse_bagged if method == "data-oob" else partial(rehearse, rounds=rounds)
+        result = run(
+            consortium, policy, seed=seed, min_rows=min_rows, progress=show, period=period, ledger=book, notes=notes
+        )
 
-    losses = [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]
-    console.print(f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}.")
+    if result.model:
+        console.print(f"The federation's model is the union of {len(result.model.parties)} hospitals' forests.")
+    if losses := [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]:
+        console.print(f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}.")
     # The strategy only logs a failure to record. Trying again here raises it.
     show_entry(book, result.entry or book.record(result.allocation, notes=notes, sources=result.sources), folder)

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from drdv_fl.cli.progress import plain_console, stages
+from drdv_fl.default_models import forest, network
 from drdv_fl.errors import InputError
+from drdv_fl.limits import Method, Split
 from drdv_fl.report.folder import prepare_folder, write_files
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.network import network
-from drdv_fl.simulation.table import folded
+from drdv_fl.spelling import folded
 from drdv_fl.stress.findings import findings, trials_csv
 from drdv_fl.stress.population import Population, pooled
 from drdv_fl.stress.runner import stress_test
-from drdv_fl.stress.splits import Split, natural_sites, split_table
+from drdv_fl.stress.splits import natural_sites, split_table
 
 TRIALS = "stress.csv"
 ROWS = (100, 200, 400, 700, 1000)
@@ -55,6 +56,7 @@ def run_stress(
     policy: RewardPolicy,
     out: Path | None,
     *,
+    method: Method,
     seed: int,
     cheater: str | None,
     **settings: Any,
@@ -65,7 +67,8 @@ def run_stress(
     sizes = ", ".join(f"{name} {rows:,}" for name, rows in population.rows.items())
     console = plain_console([*consortium.notes, f"The hospitals {origin}. Their rows in each draw: {sizes}."])
 
-    model = partial(network, next(iter(population.patients.values()))[0].shape[1], population.classes or 1)
+    classes = population.classes
+    model = forest(bool(classes)) if method == "data-oob" else partial(network, consortium.inputs, classes or 1)
     cheater = cheater and {folded(name): name for name in population.rows}.get(folded(cheater), cheater)
     with stages() as show:
         progress = partial(show, "Valuing each way of cheating")

@@ -26,7 +26,23 @@ def imported(reference: str) -> Any:
     return found
 
 
-def loader(data: str, node_config: str) -> Callable[[], Any]:
+def model_and_loader(
+    model: str | None, data: str, schema: Path | None, columns: list[str], node_config: str
+) -> tuple[Any, Callable[[], Any]]:
+    """A schema reads a table, and has a network of its own."""
+    if schema:
+        from drdv_fl.tables.schema import Schema
+
+        agreed = Schema.load(schema)
+        return imported(model) if model else agreed.network, partial(agreed.read, data, columns)
+    if Path(data).is_file() and not data.lower().endswith(".npz"):
+        raise InputError(f"To read {data!r} as a table, name the consortium's --schema.")
+    if model is None:
+        raise InputError("Name the network with --model, or give a table's --schema.")
+    return imported(model), _loader(data, node_config)
+
+
+def _loader(data: str, node_config: str) -> Callable[[], Any]:
     """A function of a Flower app gets a Context with that node config, so the same code serves both routes."""
     if data.lower().endswith(".npz"):
         return partial(_arrays, data)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from flwr.app import ArrayRecord, Context
+from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 from numpy.typing import NDArray
 
+from drdv_fl.default_models import forest, network
 from drdv_fl.flower.client import contribute
 from drdv_fl.flower.grid import InProcessGrid
 from drdv_fl.flower.site import MIN_ROWS, NAME
@@ -16,7 +18,6 @@ from drdv_fl.flower.strategy import DRDVStrategy, RewardedResult
 from drdv_fl.randomness import seeded
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.network import network
 from drdv_fl.simulation.training import training_app
 
 # Called with the name of a stage, the steps that are done and the steps that it has.
@@ -38,7 +39,7 @@ def rehearse(
     `recording` holds further arguments of the strategy.
     """
     parties = consortium.parties
-    model = partial(network, next(iter(parties.values()))[0].shape[1], consortium.classes or 1)
+    model = partial(network, consortium.inputs, consortium.classes or 1)
     pooled = np.concatenate([y for _, y in parties.values()])
     mean, spread = pooled.mean(), pooled.std()
 
@@ -46,15 +47,34 @@ def rehearse(
         X, y = parties[str(context.node_config[NAME])]
         return X, y if consortium.classes else (y - mean) / spread
 
-    def valued_rows(context: Context) -> tuple[NDArray[Any], ...]:
-        progress("Summarising and scoring", int(context.node_config["partition-id"]), len(parties))
-        return parties[str(context.node_config[NAME])]
-
     def round_done(server_round: int, _: ArrayRecord) -> None:
         progress("Training with FedAvg", server_round, rounds)
 
-    app = contribute(training_app(model, training_rows), model=model, data=valued_rows, rehearsal=True)
-    grid = InProcessGrid(app, {name: {MIN_ROWS: min_rows} for name in parties})
+    grid = _grid(
+        training_app(model, training_rows), model, consortium, min_rows, partial(progress, "Summarising and scoring")
+    )
     strategy = DRDVStrategy(FedAvg(fraction_evaluate=0), rewards=policy, rehearsal=True, seed=seed, **recording)
     with seeded(seed):
         return strategy.start(grid, ArrayRecord(model().state_dict()), num_rounds=rounds, evaluate_fn=round_done)
+
+
+def rehearse_bagged(
+    consortium: Consortium, policy: RewardPolicy, *, seed: int, min_rows: int, progress: Progress, **recording: Any
+) -> RewardedResult:
+    """The same under Data-OOB, with a random forest at each party."""
+    from drdv_fl.flower.bagged import DataOOBStrategy  # only this method pays for importing scikit-learn's forests
+
+    model = forest(bool(consortium.classes), max(len(y) for _, y in consortium.parties.values()))
+    grid = _grid(ClientApp(), model, consortium, min_rows, partial(progress, "Fitting and judging"))
+    return DataOOBStrategy(rewards=policy, rehearsal=True, seed=seed, **recording).start(grid)
+
+
+def _grid(
+    app: ClientApp, model: Any, consortium: Consortium, min_rows: int, progress: Callable[[int, int], None]
+) -> InProcessGrid:
+    def rows(context: Context) -> tuple[NDArray[Any], ...]:
+        progress(int(context.node_config["partition-id"]), len(consortium.parties))
+        return consortium.parties[str(context.node_config[NAME])]
+
+    nodes: dict[str, Any] = {name: {MIN_ROWS: min_rows} for name in consortium.parties}
+    return InProcessGrid(contribute(app, model=model, data=rows, rehearsal=True), nodes)

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from drdv_fl import RewardPolicy, allocate, value_parties
 from drdv_fl.cli.main import app
+from drdv_fl.default_models import network
 from drdv_fl.simulation.demo import SPOILED, demo_consortium
-from drdv_fl.simulation.network import network
 from tests import cases
 
 
@@ -54,6 +54,8 @@ def test_the_demo_trains_and_pays_the_spoiled_hospital_least(tmp_path):
     [
         ["--target", "outcome", "--method", "deviation", "--features", 'age, "blood pressure"'],
         ["--target", "Outcome", "--positive", "died", "--basis", "deviation"],
+        ["--target", "outcome", "--method", "data-oob"],
+        ["--target", "age", "--task", "regression", "--method", "data-oob", "--basis", "deviation"],
         ["--target", "age", "--task", "regression", "--exclude", "smoker"],
     ],
 )

@@ -86,3 +86,16 @@ def test_a_renewed_roster_has_other_members_and_pinned_weights(run, sites):
     text = run(f"roster renew roster.toml --key c.key --out new.toml {options}")
     assert text == run("roster show new.toml") and "vendor-b" not in text and re.search(r"Pinned weights: \w{64}", text)
     assert "no member 'z'" in run("roster renew roster.toml --key c.key --out other.toml --remove z", code=1)
+
+
+def test_hospitals_summarise_their_own_tables_by_one_schema(run, sites):
+    for name, (_, rows) in zip("abc", cases.table(400).groupby("hospital"), strict=True):
+        rows.drop(columns="hospital").to_excel(f"{name}.xlsx", index=False)
+    assert "Used as numbers: 'age', 'blood pressure'" in run("schema a.xlsx --target outcome --out schema.toml")
+    for name in "abc":
+        run(f"summarise {name}.toml --period 2027 --data {name}.xlsx --schema schema.toml --out {name}.summary")
+    run(f"allocate a.summary b.summary c.summary {ALLOCATE} --out files")
+    run("simulate a.xlsx b.xlsx c.xlsx --schema schema.toml --policy policy.toml --rounds 1 --out simulated")
+    files, simulated = (pd.read_csv(f"{out}/payouts.csv", index_col="party") for out in ("files", "simulated"))
+    assert set(files.status) == {"ok"} and (files.share - simulated.share).abs().max() < 0.03
+    assert "--schema" in run("summarise a.toml --period 2027 --data a.xlsx --preview", code=1)

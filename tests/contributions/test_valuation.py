@@ -89,7 +89,8 @@ def test_shares_follow_the_documented_rule():
 def test_blinding_changes_no_figure(monkeypatch, task, coalitions):
     parties = cases.parties((50, 60, 70, 80, 90, 100), task=task)
     blinded = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
-    monkeypatch.setattr("drdv_fl.summary.build.blind", lambda gram, *_: gram)
+    for module in ("gram", "blinding"):
+        monkeypatch.setattr(f"drdv_fl.summary.{module}.rotation", lambda size, *_: torch.eye(size).double())
     plain = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
     assert_same(plain, blinded)
     assert all(plain.intervals[name] == pytest.approx(blinded.intervals[name], abs=1e-6) for name in parties)

@@ -1,12 +1,13 @@
 import gzip
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 from drdv_fl import InputError
-from drdv_fl.simulation.consortium import Roles, from_table
-from drdv_fl.simulation.table import read_table
+from drdv_fl.simulation.consortium import Consortium
+from drdv_fl.tables.prepared import Roles, prepare
 from tests import cases
 
 TABLE = cases.table()
@@ -14,13 +15,16 @@ CLEAN = TABLE.to_csv(index=False)
 ROWS = np.arange(len(TABLE))
 
 
+def read(paths, **roles):
+    return Consortium.of(prepare(paths, Roles(**{"party": "hospital", "target": "outcome", **roles})))
+
+
 @pytest.fixture
 def load(tmp_path):
     def load(content, name="table.csv", **roles):
         content = content.to_csv(index=False) if isinstance(content, pd.DataFrame) else content
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        roles = Roles(**{"party": "hospital", "target": "outcome", **roles})
-        return from_table(read_table(tmp_path / name, [roles.party, roles.target]), roles)
+        return read([tmp_path / name], **roles)
 
     return load
 
@@ -49,6 +53,10 @@ VARIANTS = {
     "total row": CLEAN + "Total,14400,26000,,\n",
     "decomposed accents": CLEAN.replace("ü", "u\u0308", 5),
     "dates": TABLE.assign(seen=pd.date_range("2026-01-01", periods=len(TABLE)).strftime("%d.%m.%Y")),
+    "few dates": TABLE.assign(seen=np.resize(["2026-01-05", "2026-02-01 10:30"], 240), admitDate=ROWS % 9),
+    "dates as numbers": TABLE.assign(seen=20260101 + ROWS % 28, month=np.resize(["Jan 2026", "Feb-26"], 240)),
+    "recurring patients": TABLE.assign(patient_id=ROWS % 50, case=[10**7 + pow(7, int(i), 1000003) for i in ROWS]),
+    "notes": TABLE.assign(note=[f"seen again on the ward in bed {i % 40}" for i in ROWS]),
     "row index": TABLE.to_csv(),
     "header case": TABLE.rename(columns=lambda name: f" {name.upper()} "),
     "cell case": TABLE.assign(
@@ -121,7 +129,12 @@ def test_a_column_that_gives_the_target_away_needs_a_flag(load, target, leak):
         (CLEAN.splitlines()[0], {}, "No row has both"),
         (CLEAN + "007,1,2,No,Died,extra\n", {}, "line 242"),
         (CLEAN + "007,6o,2,No,Died\n", {}, "'age' has '6o' in row 242"),
-        (CLEAN + "NA,60,2,No,Died\n", {}, "'hospital' holds 'NA'"),
+        (TABLE.assign(visits=[*ROWS[1:] % 15, "two"]), {}, "'visits' has 'two' in row 241"),
+        (TABLE.to_csv(index=False, header=False).replace("St Mary, North", "1"), {}, "There is no column|no header"),
+        (cases.table(1200).assign(code=[f"c{i}" for i in range(1200)]), {"features": ["code"]}, "limit is 1,000"),
+        (cases.table(300).assign(outcome=[f"c{i}" for i in range(300)]), {}, "300 classes, and the limit is 256"),
+        ("hospital,outcome," + ",".join(f"x{i}" for i in range(2000)), {}, "2,002 columns"),
+        (CLEAN + "NA,60,2,No,Died\n", {}, "'hospital' cannot.*holds 'NA'"),
         (CLEAN.replace("smoker", "AGE"), {}, "share a name"),
         (TABLE.assign(bill=np.resize(["1,250", "900"], 240)), {}, "'bill'.*decimals or thousands"),
         (TABLE.assign(outcome="Lived"), {}, "only one value"),
@@ -135,6 +148,75 @@ def test_bad_input_names_its_cause(load, content, roles, message):
 
 
 def test_a_table_past_the_size_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr("drdv_fl.simulation.table.MAX_CELLS", 1000)
+    monkeypatch.setattr("drdv_fl.tables.formats.MAX_CELLS", 1000)
     with pytest.raises(InputError, match="at most 1,000 cells"):
         load(CLEAN)
+
+
+@pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "at most 100 rows"), ("MAX_BYTES", "at most 100 bytes")])
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_every_format_has_the_limits(tmp_path, monkeypatch, suffix, limit, message):
+    monkeypatch.setattr(f"drdv_fl.tables.formats.{limit}", 100)
+    with pytest.raises(InputError, match=message):
+        read([saved(TABLE, tmp_path / f"table{suffix}")])
+
+
+def test_a_small_archive_of_a_huge_line_is_refused(load, monkeypatch):
+    monkeypatch.setattr("drdv_fl.tables.formats.MAX_BYTES", 10**6)
+    with pytest.raises(InputError, match="once unpacked"):
+        load(gzip.compress(CLEAN.encode() + b"a" * 10**7), "table.csv.gz")
+
+
+def saved(table, path, **settings):
+    write = {".parquet": table.to_parquet, ".xlsx": table.to_excel}.get(path.suffix, table.to_csv)
+    write(path, index=False, **settings)
+    return path
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".xlsx"])
+def test_parquet_and_workbooks_give_the_same_consortium(load, tmp_path, suffix):
+    table = TABLE.assign(seen=pd.date_range("2026-01-01", periods=len(TABLE)))
+    np.testing.assert_equal(read([saved(table, tmp_path / f"table{suffix}")]).parties, load(CLEAN).parties)
+    with pytest.raises(InputError, match="Cannot read"):
+        load(CLEAN, f"damaged{suffix}")
+
+
+def test_a_workbook_may_have_a_cover_a_title_and_codes_shown_with_zeros(load, tmp_path):
+    book = openpyxl.load_workbook(saved(TABLE, tmp_path / "table.xlsx", startrow=2, startcol=1))
+    book.active["A1"] = "Outcomes, 2026"
+    for (cell,) in book.active["B4:B243"]:
+        if cell.value == "007":
+            cell.value, cell.number_format = 7, "000"
+    book.create_sheet("Cover", 0)["A1"] = "Confidential"
+    book.save(tmp_path / "table.xlsx")
+    np.testing.assert_equal(read([tmp_path / "table.xlsx"]).parties, load(CLEAN).parties)
+    book.copy_worksheet(book.worksheets[1])
+    book.save(tmp_path / "table.xlsx")
+    with pytest.raises(InputError, match=r"sheets .* all hold"):
+        read([tmp_path / "table.xlsx"])
+
+
+def test_each_hospital_may_save_its_own_file_in_its_own_way(load, tmp_path):
+    first, second, third = (rows.drop(columns="hospital") for _, rows in TABLE.groupby("hospital"))
+    paths = [
+        saved(first, tmp_path / "2026.007.csv", sep=";", decimal=",", na_rep="?"),
+        saved(second.iloc[:, ::-1].rename(columns=str.upper), tmp_path / "2026.St Mary, North.xlsx"),
+        saved(third, tmp_path / "2026.Zürich.csv.gz"),
+    ]
+    np.testing.assert_equal(read(paths, party=None).parties, load(CLEAN).parties)
+
+    saved(third.rename(columns={"smoker": "smokes"}), paths[2])
+    with pytest.raises(InputError, match=r"Zürich.*no column 'smoker'. Did you mean 'smokes'"):
+        read(paths, party=None)
+    with pytest.raises(InputError, match="named twice"):
+        read([paths[0], paths[0]], party=None)
+
+
+def test_a_file_without_a_header_takes_names(load):
+    found = load(TABLE.to_csv(index=False, header=False), columns=list(TABLE))
+    np.testing.assert_equal(found.parties, load(CLEAN).parties)
+
+
+def test_codes_are_categories_even_where_most_are_numbers(load):
+    table = TABLE.assign(diagnosis=[f"{'' if i % 4 else 'V'}{i % 28}.1" for i in ROWS], ward_id=ROWS % 7)
+    assert "Used as categories: 'diagnosis', 'smoker', 'ward_id'." in load(table).notes

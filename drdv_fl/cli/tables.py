@@ -1,0 +1,65 @@
+"""The commands with which a hospital looks at its own table. Heavy imports wait until one runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from drdv_fl.cli import options as opt
+from drdv_fl.cli.failure import clear_errors
+from drdv_fl.cli.reading import read_tables
+
+app = typer.Typer()
+
+
+@app.command()
+def value(
+    tables: opt.Tables,
+    target: opt.Target = None,
+    out: opt.NewFile = Path("values.csv"),
+    method: opt.MethodOption = "deviation",
+    features: opt.Features = None,
+    exclude: opt.Exclude = None,
+    allow_leak: opt.AllowLeak = None,
+    task: opt.TaskOption = None,
+    positive: opt.Positive = None,
+    columns: opt.Columns = None,
+    schema: opt.SchemaOption = None,
+    seed: opt.Seed = 0,
+) -> None:
+    """Write each row's value, so that a hospital can inspect its own data. Nothing leaves the machine."""
+    given = locals()
+    with clear_errors():
+        from drdv_fl.files import check_new
+
+        check_new(out)
+        table = read_tables(given)
+        from drdv_fl.cli.values import write_values
+
+        write_values(table, method, seed, out)
+
+
+@app.command()
+def schema(
+    tables: opt.Tables,
+    target: opt.Target = None,
+    out: opt.NewFile = Path("schema.toml"),
+    party: Annotated[str | None, opt.PARTY] = None,
+    features: opt.Features = None,
+    exclude: opt.Exclude = None,
+    allow_leak: opt.AllowLeak = None,
+    task: opt.TaskOption = None,
+    positive: opt.Positive = None,
+    columns: opt.Columns = None,
+) -> None:
+    """Draft, from one table, a schema by which every hospital prepares its own in the same way."""
+    given = locals()
+    with clear_errors():
+        from drdv_fl.cli.progress import plain_console
+        from drdv_fl.files import check_new
+
+        check_new(out)
+        table = read_tables(given, shared=True)
+        table.schema.save(out)
+        advice = f"Wrote {out}. It holds rounded means and the names of common categories: read it before you share it."
+        plain_console([*table.notes, advice])

@@ -1,0 +1,1 @@
+"""The value of single rows, for whoever holds them."""

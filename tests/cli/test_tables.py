@@ -1,0 +1,52 @@
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests import cases
+
+HEART = "age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num"
+STROKE = "AGE,SEX,RDELAY,RCONSC,RSLEEP,RATRIAL,RSBP,STYPE"
+
+
+@pytest.mark.parametrize(("method", "sign"), [("deviation", 1), ("data-oob", -1)])
+def test_value_points_to_a_wrong_label_by_its_row_in_the_file(run, method, sign):
+    table = (
+        cases.table()
+        .drop(columns="hospital")
+        .assign(outcome=lambda x: (x.age > 60).map({True: "=old", False: "young"}))
+    )
+    table.loc[wrong := table.age.idxmax(), "outcome"] = "young"
+    table.loc[0, "outcome"] = None
+    Path("own.csv").write_text("Our patients\n" + table.to_csv(index=False))
+    text = run(f"value own.csv --target outcome --allow-leak age --method {method}")
+    values = pd.read_csv("values.csv", index_col="row")
+    assert (sign * values.value).idxmax() == wrong + 3 and f"rows {wrong + 3}," in text and "1 rows dropped" in text
+    assert list(values.index) == list(range(4, 243)) and set(values.label) == {"'=old", "young"}
+    assert "already exists" in run("value own.csv --target outcome", code=1)
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "parties"),
+    [
+        ("heart_disease/processed.*", f"--columns {HEART} --target num --positive 1,2,3,4", 4),
+        ("ist/*", f"--party COUNTRY --target ID14 --features {STROKE} --min-rows 500", 36),
+        ("diabetes_130/diabetic*", "--party admission_type_id --target readmitted", 8),
+        ("california_housing/*", "--party ocean_proximity --target median_house_value --task regression", 5),
+        ("uber_lyft_boston/*Lyft*", "--party source --target 'lyft price' --allow-leak name,product_id", 12),
+        ("uber_lyft_boston/*Uber*", "--party source --target 'uber price' --allow-leak name,product_id", 12),
+    ],
+)
+def test_each_public_table_runs_as_it_is(run, real_data, files, options, parties):
+    tables = sorted(real_data.glob(files))
+    run("simulate --budget 1000 --currency EUR --rounds 1 --out out", *tables, *shlex.split(options))
+    payouts = pd.read_csv("out/payouts.csv")
+    assert len(payouts) == parties and (payouts.amount + payouts.held).sum() == pytest.approx(1000)
+    assert (payouts.status == "ok").sum() >= 3
+
+
+def test_three_tables_in_one_file_are_refused_where_the_second_begins(run, real_data):
+    assert "'discharge_disposition_id' in row 11" in run(
+        "value --target description", real_data / "diabetes_130/IDs_mapping.csv", code=1
+    )
