@@ -1,26 +1,115 @@
-import re
+"""The docs' Python and drdv-fl commands run as printed, among the files and names that they take for granted."""
 
-from drdv_fl import RewardPolicy
+import re
+import shlex
+import shutil
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+from flwr.app import ArrayRecord
+from flwr.serverapp import ServerApp
+from flwr.serverapp.strategy import FedAvg
+from typer.testing import CliRunner
+
+import drdv_fl
+from drdv_fl.cli.main import app as command_line
 from drdv_fl.flags import Flag
 from tests import cases
+from tests.flower import federation
 
 DOCS = cases.ROOT / "docs"
+PAGES = {path.stem: path.read_text() for path in [cases.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]}
+SITES = {"bern": ".csv", "basel": ".xlsx", "genf": ".parquet"}
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def run(line):
+    words = [
+        str(path)
+        for word in shlex.split(line, comments=True)[1:]
+        for path in (sorted(Path().glob(word)) if "*" in word else [word])
+    ]
+    result = CliRunner().invoke(command_line, words)
+    assert result.exit_code == 0, (line, result.output, result.exception)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.DOTALL)), names)
-    assert set(cases.read_payouts("payouts")) == set(names["parties"]) and names["deviations"].shape == (400,)
+    table = cases.table(480).assign(hospital=np.resize([*SITES, "chur"], 480))
+    table.to_csv("patients.csv", index=False)
+    for name, suffix in SITES.items():
+        rows = table[table.hospital == name].drop(columns="hospital")
+        {".csv": rows.to_csv, ".xlsx": rows.to_excel, ".parquet": rows.to_parquet}[suffix](name + suffix, index=False)
+    Path("policy.toml").write_text(blocks("policy", "toml")[0].replace('"25%"', '"60%"'))
+    Path("schema.toml").write_text(blocks("tables", "toml")[0])
 
 
-def test_the_example_policy_loads(tmp_path):
-    (tmp_path / "policy.toml").write_text(
-        re.search(r"```toml\n(.*?)```", (DOCS / "policy.md").read_text(), re.DOTALL)[1]
+def prepare(line):
+    """What a reader has done, or been given, before this line."""
+    if "roster build" in line:
+        for name in ("basel", "genf", "chur"):
+            drdv_fl.create_key(name, f"{name}.key")
+        Path("site.toml").write_text(blocks("deployment", "toml")[0])
+    elif "allocate" in line:
+        Path("basel.toml").write_text(Path("site.toml").read_text().replace("bern", "basel"))
+        run("drdv-fl summarise basel.toml --period 2027 --data basel.xlsx --schema schema.toml --out basel.summary")
+    elif "--key ledger.pub" in line:
+        shutil.copy("paid-2027/ledger.pub", ".")
+    # On a small table, and with nothing held.
+    return line.replace("--release bern", "") + " --draws 1 --behaviours flip" * (" stress " in line)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any("drdv-fl " in x for x in blocks(page, "sh"))])
+def test_the_commands_run(page, monkeypatch):
+    schema = drdv_fl.Schema.load("schema.toml")
+    monkeypatch.setitem(
+        sys.modules, "task", types.SimpleNamespace(Net=schema.network, load=lambda: schema.read("bern.csv"))
     )
-    assert RewardPolicy.load(tmp_path / "policy.toml").cap == 125000
+    lines = [
+        line for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines() if line.startswith("drdv-fl")
+    ]
+    assert lines
+    for line in lines:
+        run(prepare(re.sub(r"\s+#.*", "", line)))
 
 
-def test_every_status_is_explained():
-    text = (DOCS / "outputs.md").read_text()
-    assert [flag for flag in Flag if f"`{flag}`" not in text] == []
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_the_python_runs(page, consortium, nodes):
+    import flwr
+    import matplotlib
+
+    matplotlib.use("agg")
+    shutil.copy(consortium / "roster.toml", ".")
+    parties, roster_run = cases.parties(), page == "flower"
+    names = {"drdv_fl": drdv_fl, "flwr": flwr, "np": np, "FedAvg": FedAvg, "ArrayRecord": ArrayRecord}
+    names |= {"ClientApp": flwr.clientapp.ClientApp, "parties": parties, "Net": cases.net, "policy": federation.POLICY}
+    names |= {"X": cases.rows(400)[0], "y": cases.rows(400)[1] > 0, "arrays": ArrayRecord(cases.net().state_dict())}
+    names |= {"load": federation.loaders, "load_rows": lambda x: parties["abc"[x.node_config["partition-id"]]]}
+    names["grid"] = drdv_fl.InProcessGrid(lambda *given: client(*given), nodes if roster_run else federation.NODES)
+    client = federation.wrapped()
+    for number, block in enumerate(blocks(page, "python")):
+        names |= {"app": ServerApp() if "@app.main" in block else federation.plain_app(), "folder": f"out-{number}"}
+        before = set(map(id, names.values()))
+        exec(block.replace("/srv/", ""), names)
+        assert set(map(id, names.values())) != before
+
+
+def test_every_public_name_and_status_is_explained():
+    assert [name for name in drdv_fl.__all__ if f"`{name}`" not in PAGES["python"]] == []
+    assert [flag for flag in Flag if f"`{flag}`" not in PAGES["outputs"]] == []
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        folder = cases.ROOT if page == "README" else DOCS
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+            headings = re.findall("^#+ (.*)", PAGES[Path(path).stem or page] if anchor else "", re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert (folder / path).exists() and (not anchor or anchor in anchors), (page, path, anchor)

@@ -53,8 +53,14 @@ def test_the_papers_experiments_run_and_point_its_way(real_data, tmp_path):
 
 
 @pytest.mark.skipif(not os.environ.get("DRDV_MODELS"), reason="set DRDV_MODELS=1 to fetch models from Hugging Face")
-@pytest.mark.parametrize("kind", ["images", "text"])
-def test_a_pretrained_model_finds_the_shuffled_labels_within_two_gigabytes(kind):
+@pytest.mark.parametrize(
+    ("kind", "model"), [("images", "timm/resnet18.a1_in1k"), ("text", "sentence-transformers/all-MiniLM-L6-v2")]
+)
+def test_a_pretrained_model_finds_the_shuffled_labels_within_two_gigabytes(kind, model):
+    try:
+        pytest.importorskip("huggingface_hub").hf_hub_download(model, "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"{model} cannot be fetched: {error}")
     text = output("pretrained.py", kind, "--rows", "60")
     assert float(re.search(r"shuffled +([0-9.]+)%", text)[1]) < 10
     assert int(re.search(r"([0-9,]+) MB", text)[1].replace(",", "")) < 2000

@@ -54,9 +54,9 @@ class Column:
 
 
 def category(text: str) -> str:
-    """One spelling for a category, whatever its letter case and spacing, and however a number in it is written."""
+    """One spelling for a category, whatever its case, spacing or full stop, and however a number is written."""
     text = folded(text)
-    return _number_name(float(text.replace(",", "."))) if _PLAIN.fullmatch(text) else text
+    return _number_name(float(text.replace(",", "."))) if _PLAIN.fullmatch(text) else text.removesuffix(".")
 
 
 def _number_name(number: float) -> str:

@@ -87,7 +87,7 @@ def read_sheet(paths: Sequence[Path], header: Header) -> Sheet:
         raise InputError("A file is named twice, so its rows would count twice.")
     tables, dropped = {}, Counter[str]()
     for path in paths:
-        tables[str(path)] = _patients(read_file(path, header), header.required[0], dropped)
+        tables[str(path)] = _patients(read_file(path, header), header.required, dropped)
         check_size(sum(map(len, tables.values())), tables[str(path)].shape[1])
     return Sheet(tables, +dropped)
 
@@ -97,19 +97,20 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
     return Sheet({"the DataFrame": table.set_axis(pd.RangeIndex(1, len(table) + 1))}, Counter())
 
 
-def _patients(table: pd.DataFrame, key: str, dropped: Counter[str]) -> pd.DataFrame:
+def _patients(table: pd.DataFrame, required: Sequence[str], dropped: Counter[str]) -> pd.DataFrame:
     # A column without a name is a row index or a trailing separator, and a repeated header joins two files.
     table = table.loc[:, [bool(name) for name in table.columns]]
-    key = find_column(key, table.columns)
-    suspects = table[_is_one_of(table[key], {"", folded(key)})]
-    suspects = suspects[~(suspects == "").all(axis=1)].map(folded).reindex(suspects.index, fill_value="")
+    key, target = (find_column(required[place], table.columns) for place in (0, -1))
+    blank, named = (table[_is_one_of(table[target], {word})] for word in ("", folded(target)))
+    filled = sum(~_is_one_of(blank[name], {""}) for name in table.columns)
     reasons = {
-        "they are empty": suspects.index[(suspects == "").all(axis=1)],
-        "they repeat the header": suspects.index[(suspects == [folded(name) for name in table.columns]).all(axis=1)],
+        "they are empty": blank.index[filled == 0],
+        "they hold one cell, such as a note": blank.index[filled == 1],
+        "they repeat the header": named.index[(named.map(folded) == list(map(folded, table.columns))).all(axis=1)],
     }
     for name in {table.columns[0], key}:
         if len(totals := table.index[_is_one_of(table[name], TOTALS)]) == 1:
-            reasons["they are totals"] = totals
+            reasons["they are totals"] = totals.difference(blank.index[filled == 1])
     dropped.update({reason: len(rows) for reason, rows in reasons.items()})
     gone = [row for rows in reasons.values() for row in rows]
     return table.drop(index=gone) if gone else table

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from drdv_fl import InputError, natural_sites, stress_test, value_bagged, value_parties
+from drdv_fl import InputError, Ledger, Union, natural_sites, stress_test, value_bagged, value_parties, verify
 from drdv_fl.bagging.in_process import InProcess
+from drdv_fl.bagging.relay import open_learners
 from drdv_fl.contributions.bagged import value_judgements
+from drdv_fl.identity.keys import PrivateKey
+from drdv_fl.summary.envelope import Occasion
 from tests import brute_force, cases
 
 FOREST = RandomForestClassifier(30)
@@ -131,3 +134,14 @@ def test_an_impossible_report_is_listed(forge, status):
 def test_too_many_parties_are_refused():
     with pytest.raises(InputError, match="At most 100 "):
         value_bagged(FOREST, dict.fromkeys(map(str, range(101))))
+
+
+def test_version_1_verifies_and_predicts_as_it_did():
+    folder = cases.ROOT / "tests/bagging/version_1"
+    assert "give its shares" in verify(folder, audit=folder).checked[-1]
+    union = Union.load(folder / "union.safetensors")
+    assert union.predict_proba(np.eye(5)[:1])[0] == pytest.approx([0.69521, 0.20116, 0.10364], abs=1e-5)
+    origin = Ledger(folder).book().drafts[1].origin
+    roster, occasion = origin.sources.roster, Occasion(origin.sources.consortium, "2027", origin.policy_hash)
+    secret = roster.secret(PrivateKey.load(folder / "a.key"))
+    assert list(open_learners([(folder / "a.learners").read_bytes()], roster.member, occasion, secret)) == ["a"]

@@ -57,6 +57,8 @@ VARIANTS = {
     "dates as numbers": TABLE.assign(seen=20260101 + ROWS % 28, month=np.resize(["Jan 2026", "Feb-26"], 240)),
     "recurring patients": TABLE.assign(patient_id=ROWS % 50, case=[10**7 + pow(7, int(i), 1000003) for i in ROWS]),
     "notes": TABLE.assign(note=[f"seen again on the ward in bed {i % 40}" for i in ROWS]),
+    "footnote": CLEAN + "\nSource: our registry\n",
+    "full stop": CLEAN.replace("Died", "Died.", 3),
     "row index": TABLE.to_csv(),
     "header case": TABLE.rename(columns=lambda name: f" {name.upper()} "),
     "cell case": TABLE.assign(
