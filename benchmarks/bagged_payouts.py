@@ -43,7 +43,12 @@ def lying(bench: Bench, liar: str) -> dict[str, dict[str, float]]:
     friend, found = next(name for name in bench.honest.judges if name != liar), {}
     for kind, lie in lies(judgements[liar], liar, friend):
         after = value_judgements(judgements | {liar: lie}, rehearsal=True, seed=bench.seed).shares
-        found[kind] = {"moved": moved(before, after), "ratio": after[liar] / before[liar]}
+        others = {name: share for name, share in before.items() if name != liar}
+        found[kind] = {
+            "moved": moved(before, after),
+            "among": moved(others, after),
+            "ratio": after[liar] / before[liar],
+        }
     return found
 
 
@@ -70,8 +75,9 @@ def print_tables(records: list[dict]) -> None:
         {"consortium": r["consortium"], "lie": lie, **figures} for r in records for lie, figures in r["lies"].items()
     )
     show("Per cent of the pot that a lying judge moves", 100 * means(told, "lie", "moved"))
+    show("Per cent of the others' pay that it moves among them", 100 * means(told, "lie", "among"))
     show("Its pay over its honest pay", means(told, "lie", "ratio"))
-    show("The most in any draw", told.groupby("consortium", sort=False)[["moved", "ratio"]].max())
+    show("The most in any draw", told.groupby("consortium", sort=False)[["moved", "among", "ratio"]].max())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 from networks import paper_mlp
-from timing import best_time, fresh, row, synthetic_parties, table
+from timing import best_time, fresh, peak_memory, row, synthetic_parties, table
 from update_scores import ROUNDS, update_scores
 
 from drdv_fl import value_parties
@@ -31,11 +31,11 @@ def summaries(sizes: Iterable[int], features: int = FEATURES, device: str = "cpu
     return {name: summarise(lambda x=x: x, recipe, secret, "") for name, x in synthetic_parties(sizes).items()}
 
 
-def scored(sizes: Iterable[int], coalitions: int) -> tuple[float, float]:
-    """The time of all the scores, and the part of the pot that moves with another, larger sample of coalitions."""
+def scored(sizes: Iterable[int], coalitions: int) -> tuple[float, float, float]:
+    """The time and memory of all the scores, and the part of the pot that a larger sample of coalitions moves."""
     value = partial(value_summaries, summaries(sizes), rehearsal=True)
     start, shares = time.perf_counter(), value().shares
-    return time.perf_counter() - start, moved(shares, value(seed=1, coalitions=coalitions).shares)
+    return time.perf_counter() - start, peak_memory(), moved(shares, value(seed=1, coalitions=coalitions).shares)
 
 
 def run(_: Namespace) -> None:
@@ -47,7 +47,7 @@ def run(_: Namespace) -> None:
         ("100 of 100 to 1,000 rows", np.geomspace(100, 1000, 100).astype(int), 2**14),
         ("1,000 of 50 rows", [50] * 1000, 2**13),
     ]:
-        (seconds, error), peak = fresh(scored, sizes, coalitions)
+        (seconds, peak, error), _ = fresh(scored, sizes, coalitions)
         row(name, seconds, round(seconds / solve), 100 * error, f"{coalitions:,} coalitions", peak)
 
     parties, generator = synthetic_parties(TWELVE * 4 // 3), np.random.default_rng(0)

@@ -33,8 +33,11 @@ def fresh(work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
 
 
 def _with_peak(work: Callable[..., Any], *arguments: object) -> tuple[Any, float]:
-    result = work(*arguments)
-    return result, int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+    return work(*arguments), peak_memory()
+
+
+def peak_memory() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 def matrix_rate(dtype: torch.dtype, device: str = "cpu") -> float:

@@ -56,8 +56,12 @@ def update_scores(
         cgsv = cosine_similarity(updates, averaged(everyone, normalize(updates)))
         errors = torch.stack([loss(weights + step, data) for step, data in zip(others, parties, strict=True)])
         fedce = normalize(1 - cosine_similarity(updates, others), p=1, dim=0) * normalize(errors, p=1, dim=0)
-        worth = -torch.stack([loss(weights + step, validation) for step in averaged(torch.cat(strata), updates)])
-        per_round = semivalues(lambda _: worth[:, None].double(), strata).shapley[:, 0]
+
+        def worth(members: Tensor) -> Tensor:
+            with torch.no_grad():
+                return -torch.stack([loss(weights + step, validation) for step in averaged(members, updates)]).double()
+
+        per_round = semivalues(lambda members: worth(members)[:, None], strata).shapley[:, 0]
         return weights + averaged(everyone, updates), torch.stack([cgsv, fedce, per_round])
 
     weights, totals = parameters_to_vector(net.parameters()).detach(), torch.zeros(3, len(rows))

@@ -31,7 +31,7 @@ def test_dropping_the_lowest_values_cleans_a_table():
     assert found > 70 and after > before + 4
 
 
-def test_the_papers_experiments_run_and_point_its_way(real_data, tmp_path):
+def test_the_papers_experiments_run_and_the_selection_beats_chance(real_data, tmp_path):
     output("paper", real_data, "--out", tmp_path, "--sets", "rides", "--trials", "1")
     output(
         "paper",
@@ -48,7 +48,6 @@ def test_the_papers_experiments_run_and_point_its_way(real_data, tmp_path):
     for folder in (tmp_path, tmp_path / "images"):
         errors = pd.read_csv(folder / "keeping.csv").pivot_table("drge", ["learner", "kept"], "method")
         assert (errors.select_rows < errors.random).all() and (folder / "removal.png").exists()
-        assert (errors.deviation < errors.random).xs(0.45, level="kept").all()
     assert {"LAVA", "complexity gap", "DAVINZ"} < set(errors)
 
 

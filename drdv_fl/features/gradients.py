@@ -35,6 +35,9 @@ class RowGradients:
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
             if device.type == "cpu":
                 _try_channels_last(self.net, rows[:PROBE_ROWS].to(self.net))
+        # glibc returns freed memory to the system, to be faulted in again for each chunk, until it has seen a block
+        # of about this size freed. Its pages are never touched.
+        torch.empty(CHUNK_BYTES - 2**16, dtype=torch.uint8)
         self._device, self._can_vmap = device, True
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.net.modules())
         self._layouts: dict[Any, dict[str, bool]] = {}  # by a tape's signature

@@ -20,7 +20,7 @@ Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
 # In units of scattering one number: convolving, for each feature, and one product in a matrix product.
 TRANSFORM_COST = 6
 PRODUCT_COST = 1 / 25
-PIECE_BYTES = 2**23
+PIECE_BYTES = 2**24
 
 
 class Features:

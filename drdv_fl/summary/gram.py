@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from drdv_fl.summary.blinding import blind, rotation
 
-STRIP_COLUMNS = {"cpu": 128, "cuda": 2048}
+STRIP_COLUMNS = {"cpu": 96, "cuda": 2048}
 
 
 class RunningGram:

@@ -93,6 +93,8 @@ class Network(Learner):
         return NTK_RIDGE * float(self.kernel.diagonal().mean())
 
     def losses(self, subsets: Tensor) -> Tensor:
+        if len(subsets) > 1 and self.X.ndim > 2 and not self.X.is_cuda:  # a CPU convolves one network faster
+            return torch.cat([self.losses(subset) for subset in subsets.split(1)])
         *_, weights = self._training(subsets)
         batches = zip(self.pool.split(POOL_BATCH_ROWS), self.pool_labels.split(POOL_BATCH_ROWS), strict=True)
         with torch.no_grad():
@@ -124,4 +126,7 @@ class Network(Learner):
             yield weights
 
     def _run(self, weights: dict[str, Tensor], X: Tensor, axis: int | None) -> Tensor:
+        if X.ndim > 3 and len(next(iter(weights.values()))) == 1:
+            own = {n: w[0].clone(memory_format=torch.channels_last) if w.ndim > 4 else w[0] for n, w in weights.items()}
+            return torch.func.functional_call(self.net, own, X if axis is None else X[0])[None]
         return torch.vmap(lambda own, rows: torch.func.functional_call(self.net, own, rows), (0, axis))(weights, X)

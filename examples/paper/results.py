@@ -23,7 +23,7 @@ def markdown(title: str, table: pd.DataFrame) -> str:
 
 def with_error(values: pd.Series) -> str:
     digits = max(0, 3 - int(np.floor(np.log10(max(abs(values.mean()), 0.1)))) - (abs(values.mean()) < 1))
-    return f"{values.mean():.{digits}f} ± {values.sem():.{digits}f}"
+    return f"{values.mean():.{digits}f}" + f" ± {values.sem():.{digits}f}" * (len(values) > 1)
 
 
 def spread(records: pd.DataFrame, rows: list[str], columns: str, values: str = "drge") -> pd.DataFrame:

@@ -27,12 +27,13 @@ class Setting:
     removal_rows: int = 1000
 
     def data(self, folder: Path, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Standardised inputs, and labels as (rows, outputs). An image's pixels share one mean and scale."""
+        """Each input standardised, a pixel too, and labels as (rows, outputs)."""
         X, y = self.load(folder)
         X = torch.tensor(X, device=device).float()
-        axes = 0 if X.ndim == 2 else None
         labels = torch.tensor(y, device=device)
-        return (X - X.mean(axes)) / X.std(axes), labels.float()[:, None] if X.ndim == 2 else torch.eye(10).to(X)[labels]
+        return ((X - X.mean(0)) / X.std(0)).nan_to_num(0), labels.float()[:, None] if X.ndim == 2 else torch.eye(10).to(
+            X
+        )[labels]
 
 
 def find(folder: Path, pattern: str) -> list[Path]:
