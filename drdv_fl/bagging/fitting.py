@@ -55,9 +55,8 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
     copies = find_copies(table.X, table.Y.argmax(1) if table.layout.classes else table.Y, judged)
     leaf = max(min_leaf, min(round(min_leaf * copies.repeats), rows // 2))
     estimator = _constrained(clone(model), table, int(generator.integers(2**31)), leaf)
-    y = table.Y.argmax(1) if table.layout.classes else table.Y[:, 0] if table.Y.shape[1] == 1 else table.Y
     try:
-        scalers, fitted = last_step(estimator.fit(table.X, y))
+        scalers, fitted = last_step(estimator.fit(table.X, table.y))
     except (ValueError, TypeError) as error:
         raise PartyError(Flag.BAD_MODEL, f"The model cannot be fitted: {error}") from error
 

@@ -31,6 +31,13 @@ class Table:
     layout: Layout
     tally: NDArray[np.int32]
 
+    @property
+    def y(self) -> NDArray[Any]:
+        """The labels as a model is given them, so that settings which name a class keep their meaning."""
+        if self.layout.classes:
+            return np.array(self.layout.classes, dtype=np.int64 if self.layout.numbered else None)[self.Y.argmax(1)]
+        return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
+
     def digest(self) -> str:
         return hashlib.sha256(self.X.tobytes() + self.Y.tobytes()).hexdigest()
 
@@ -66,7 +73,10 @@ def read_rows(
     check_row_count(len(kept), len(X), min_rows)
     classes, order = columns.finish()
     X, labels = X[kept], labels[kept.numpy()]
-    layout = Layout(inputs=X.shape[1], outputs=len(order), classes=classes, numbered=labels.dtype.kind in "biuf")
+    numbered = labels.dtype.kind in "biuf"
+    if classes and numbered:  # in scikit-learn's order
+        classes, order = tuple(sorted(classes, key=int)), [order[i] for i in np.argsort(list(map(int, classes)))]
+    layout = Layout(inputs=X.shape[1], outputs=len(order), classes=classes, numbered=numbered)
     for column, usual in columns.rare().items():
         Y[:, column] = usual
     for counter in filter(None, (tally := Tally(secret, period), census)):

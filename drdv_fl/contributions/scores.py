@@ -17,6 +17,8 @@ from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import ABSENCES, Flag
 from drdv_fl.limits import Method
 
+MAX_HELPS = 500**2  # more would not fit in a ledger entry
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -62,7 +64,8 @@ class Scores:
             name: {other: round(count) for other, count in zip(judges, counts, strict=False) if count}
             for name, counts in by_name(self.shared, ()).items()
         }
-        helps = by_name(gains.shapley[:, 1:], ())
+        helped = earned.argsort(descending=True, stable=True)[: MAX_HELPS // len(pool)].sort().values
+        helps, helped_names = by_name(gains.shapley[:, 1:][:, helped], ()), [judges[p] for p in helped.tolist()]
         return Valuation(
             shares=by_name(shares, 0.0, admitted),
             held=by_name(held, 0.0),
@@ -76,7 +79,7 @@ class Scores:
             gain_error=by_name(gains.variance[:, 0].sqrt()),
             banzhaf=by_name(gains.banzhaf[:, 0]),
             leave_one_out=by_name(gains.leave_one_out[:, 0]),
-            helps={name: dict(zip(judges, row, strict=False)) for name, row in helps.items()},
+            helps={name: dict(zip(helped_names, row, strict=False)) for name, row in helps.items()},
             agreement=by_name(self.agreement.z) | {names[p]: outsider.z for p, outsider in outside.items()},
             rows=by_name(self.rows.long(), 0, admitted),
             counted_rows=by_name(self.holdings.counted),

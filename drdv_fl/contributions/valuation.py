@@ -32,7 +32,7 @@ class Valuation:
     banzhaf, leave_one_out
         Its other values in the game whose Shapley value is the DRGE gain.
     helps
-        Its Shapley value in lowering the loss on each judge's patients.
+        Its Shapley value in lowering the loss on each judge's patients. Beyond 500 judges, only the best paid.
     agreement
         The z-score of its labels against the shared model.
     rows, counted_rows

@@ -97,7 +97,8 @@ def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[No
     """
     backends: Any = torch.backends
     settings: list[tuple[Any, str, Any]] = [
-        (x, "fp32_precision", "ieee") for x in (backends.cuda.matmul, backends.cudnn.conv)
+        (x, "fp32_precision", "ieee")
+        for x in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul)
     ]
     settings += [(backends.cudnn, "enabled", False)] * recurrent
     before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]

@@ -37,7 +37,7 @@ class Tape:
         edges: Any = [GradientEdge(node, 0) for node in nodes]
 
         def backward(weights: Tensor, again: bool = False) -> dict[Any, Tensor | None]:
-            found = torch.autograd.grad(output, edges, weights, retain_graph=again, allow_unused=True) if nodes else ()
+            found = torch.autograd.grad(output @ weights, edges, retain_graph=again, allow_unused=True) if nodes else ()
             return dict(zip(nodes, found, strict=True))
 
         self._found = backward(torch.ones_like(output), self._indexes)

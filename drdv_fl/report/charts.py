@@ -70,7 +70,9 @@ class HeatMap:
 
 def heat_map(lines: Sequence[Line], valuation: Valuation) -> HeatMap:
     """Who helps whom, among the best paid of the scored parties."""
-    parties = [(rank, line.party) for rank, line in enumerate(lines, start=1) if valuation.helps[line.party]]
+    parties = [
+        (rank, line.party) for rank, line in enumerate(lines, start=1) if line.party in valuation.helps[line.party]
+    ]
     parties = parties[:MAX_HEAT_PARTIES]
     values = [[valuation.helps[helper][helped] for _, helped in parties] for _, helper in parties]
     largest = max(abs(value) for row in values for value in row) or 1

@@ -31,13 +31,12 @@ def trial(
     count = setting.ridge_rows if kind == "kernel ridge" else setting.network_rows
     rows, pool, _ = np.split(np.random.default_rng(seed).permutation(len(X)), [count, count + setting.pool])
     learner = LEARNERS[kind](setting, X[rows], Y[rows], X[pool], Y[pool], seed)
-    values = experiments.row_values(learner, baselines=not options.quick)
+    values = experiments.row_values(learner, baselines="baselines" not in options.skip)
     yield "keeping", experiments.keeping(learner, values)
     if X.ndim > 2 and seed == options.seed:
         results.extreme_images(learner.X, values["deviation"], options.out / f"{name}-{kind.split()[0]}.png".lower())
-    if options.quick:
-        return
-    yield "removing", experiments.removing(learner, values)
+    if "removal" not in options.skip:
+        yield "removing", experiments.removing(learner, values)
     if isinstance(learner, KernelRidge):
         yield "change", experiments.deviation_and_change(learner, values["deviation"])
     elif name == "housing":
@@ -54,7 +53,7 @@ def main() -> None:
     parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--seed", type=int, default=0, help="that of the first trial")
-    parser.add_argument("--quick", action="store_true", help="only keep rows, and only at random and by deviation")
+    parser.add_argument("--skip", nargs="+", choices=["baselines", "removal"], default=[], help="the slow parts")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
 

@@ -56,7 +56,9 @@ def lava(X: Tensor, classes: Tensor) -> Tensor:
     members = [(classes == label).nonzero()[:LAVA_CLASS_ROWS, 0] for label in range(int(classes.max()) + 1)]
     between = X.new_tensor([[ot.emd2([], [], cost[a][:, b].cpu().numpy().copy()) for b in members] for a in members])
     cost += between[classes][:, classes]
-    _, found = ot.sinkhorn(even(len(X)), even(len(X)), cost / cost.mean(), LAVA_BLUR, log=True, stopThr=1e-7)
+    _, found = ot.sinkhorn(
+        even(len(X)), even(len(X)), cost / cost.mean(), LAVA_BLUR, log=True, stopThr=1e-7, warn=False
+    )
     return -found["u"].log()
 
 

@@ -64,7 +64,7 @@ class KernelRidge(Learner):
         for step in range(max(DESCENT_STEPS) + 1):
             if step in DESCENT_STEPS:
                 yield self.kernel, residuals
-            residuals = residuals - rate * self.kernel @ residuals
+            residuals = residuals - rate * (self.kernel @ residuals)
 
 
 class Network(Learner):

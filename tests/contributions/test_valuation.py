@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drdv_fl import ConsortiumError, InputError, value_parties
+from drdv_fl import ConsortiumError, InputError, RewardPolicy, allocate, value_parties, write_report
 from drdv_fl.contributions.gains import game_ridge
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.screen import gather_pool
@@ -236,3 +236,11 @@ def test_too_many_parties_and_unprintable_names_are_refused():
         value(dict.fromkeys(map(str, range(1001))))
     with pytest.raises(InputError, match="printable"):
         value({"a\x1b[2J": None})
+
+
+def test_among_very_many_parties_only_the_help_to_the_best_paid_is_kept(monkeypatch, tmp_path):
+    parties = cases.parties((50, 60, 200, 400))
+    whole = value(parties)
+    monkeypatch.setattr("drdv_fl.contributions.scores.MAX_HELPS", 8)
+    assert (v := value(parties)).helps["a"] == {name: whole.helps["a"][name] for name in "cd"}
+    assert "2 best paid" in (write_report(allocate(v, RewardPolicy(100, "EUR")), tmp_path) / "report.html").read_text()

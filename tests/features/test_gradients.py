@@ -152,3 +152,14 @@ def test_the_model_and_the_random_state_are_left_as_found():
 def test_bad_input_names_its_cause(model, X, message):
     with pytest.raises(InputError, match=message):
         ntk(model, X)
+
+
+def test_a_lower_precision_for_training_is_not_used_and_stays_set():
+    model, X = example("conv2d", 0, 5)
+    torch.set_float32_matmul_precision("medium")
+    try:
+        kernel = ntk(copy.deepcopy(model).float(), X)
+        assert torch.get_float32_matmul_precision() == "medium" and torch.backends.cudnn.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    torch.testing.assert_close(kernel, brute_force.ntk(model, X), rtol=1e-5, atol=1e-5)
