@@ -35,7 +35,8 @@ class Table:
     def y(self) -> NDArray[Any]:
         """The labels as a model is given them, so that settings which name a class keep their meaning."""
         if self.layout.classes:
-            return np.array(self.layout.classes, dtype=np.int64 if self.layout.numbered else None)[self.Y.argmax(1)]
+            names = np.array(self.layout.classes, dtype=np.int64 if self.layout.numbered else None)
+            return np.asarray(names[self.Y.argmax(1)])
         return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
 
     def digest(self) -> str:

@@ -5,7 +5,6 @@ It returns a function of the gradient of the step's output, or None if it does n
 unusual model, since what it gives is checked against autograd.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -108,8 +107,8 @@ def _multiplied(node: Any, position: int, shape: torch.Size, rows: int) -> Finis
     return _summed(rows, shape, lambda: other)
 
 
-def _added(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    return _summed(rows, shape) if math.prod(shape) else None
+def _added(node: Any, position: int, shape: torch.Size, rows: int) -> Finish:
+    return _summed(rows, shape)
 
 
 RULES: dict[str, Rule] = {

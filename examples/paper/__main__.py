@@ -23,18 +23,16 @@ LEARNERS = {"kernel ridge": KernelRidge, "network": Network}
 WIDTH_ROWS = 500
 
 
-def trial(
-    name: str, kind: str, X: torch.Tensor, Y: torch.Tensor, seed: int, options: argparse.Namespace
-) -> Iterator[tuple]:
+def trial(name: str, kind: str, data: tuple, seed: int, options: argparse.Namespace) -> Iterator[tuple]:
     """Pairs of a table's name and its records."""
-    setting = SETS[name]
+    setting, (X, Y, raw) = SETS[name], data
     count = setting.ridge_rows if kind == "kernel ridge" else setting.network_rows
     rows, pool, _ = np.split(np.random.default_rng(seed).permutation(len(X)), [count, count + setting.pool])
     learner = LEARNERS[kind](setting, X[rows], Y[rows], X[pool], Y[pool], seed)
     values = experiments.row_values(learner, baselines="baselines" not in options.skip)
     yield "keeping", experiments.keeping(learner, values)
     if X.ndim > 2 and seed == options.seed:
-        results.extreme_images(learner.X, values["deviation"], options.out / f"{name}-{kind.split()[0]}.png".lower())
+        results.extreme_images(raw[rows], values["deviation"], options.out / f"{name}-{kind.split()[0]}.png".lower())
     if "removal" not in options.skip:
         yield "removing", experiments.removing(learner, values)
     if isinstance(learner, KernelRidge):
@@ -59,11 +57,11 @@ def main() -> None:
 
     records = defaultdict(list)
     for name in options.sets:
-        X, Y = SETS[name].data(options.folder, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        data = SETS[name].data(options.folder, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
         for kind in options.learners:
             start = time.perf_counter()
             for seed in range(options.seed, options.seed + options.trials):
-                for table, found in trial(name, kind, X, Y, seed, options):
+                for table, found in trial(name, kind, data, seed, options):
                     records[table] += [{"set": name, "learner": kind, "trial": seed, **record} for record in found]
             print(f"{name}, {kind}: {time.perf_counter() - start:.0f} s", flush=True)
 

@@ -65,6 +65,11 @@ def panels(groups: list, out: Path, columns: int = 4) -> Iterator[tuple]:
     figure = Figure((4 * min(columns, len(groups)), 3 * rows), layout="constrained")
     for place, (name, records) in enumerate(groups, start=1):
         yield figure.add_subplot(rows, min(columns, len(groups)), place, title=", ".join(name)), records
+    named = {line.get_label(): line for ax in figure.axes for line in ax.lines if line.get_label()[0] != "_"}
+    for ax in figure.axes:
+        ax.legend_ = None
+    if named:
+        figure.legend(named.values(), named, loc="outside lower center", ncols=1 + 2 * len(figure.axes))
     figure.savefig(out, dpi=90)
 
 
@@ -76,7 +81,6 @@ def figures(found: dict[str, pd.DataFrame], out: Path) -> None:
         means = records.groupby("method", sort=False)[[f"epsilon {epsilon}" for epsilon in EPSILONS]].mean()
         ax.plot(list(map(str, EPSILONS)), means.T, marker=".", label=list(means.index))
         ax.set(xlabel="Epsilon", ylabel="DRGE, 45% kept", yscale="log")
-        ax.legend(fontsize="x-small")
     if "removing" in found:
         named = found["removing"].assign(first=found["removing"]["first"] + " first")
         for ax, records in panels(groups(named, [*CASE, "first"]), out / "removal.png"):
@@ -94,11 +98,10 @@ def figures(found: dict[str, pd.DataFrame], out: Path) -> None:
             records.groupby("width")[["kernel error", "rank correlation"]].mean().plot(ax=ax, logx=True, marker=".")
 
 
-def extreme_images(X: Tensor, deviation: Tensor, out: Path, count: int = 12) -> None:
-    order = deviation.argsort()
-    halves = [(["Highest deviation"], order.flip(0)[:count]), (["Lowest deviation"], order[:count])]
+def extreme_images(images: np.ndarray, deviation: Tensor, out: Path, count: int = 12) -> None:
+    order = deviation.argsort().cpu().numpy()
+    halves = [(["Highest deviation"], order[::-1][:count]), (["Lowest deviation"], order[:count])]
     for ax, rows in panels(halves, out, 1):
-        strip = ((X[rows] - X.min()) / (X.max() - X.min())).permute(2, 0, 3, 1).flatten(1, 2).cpu()
-        ax.imshow(strip.squeeze(), cmap="gray_r")
+        ax.imshow(np.hstack(images[rows].transpose(0, 2, 3, 1)).squeeze(), cmap="gray_r")
         ax.set_axis_off()
         ax.figure.set_size_inches(8, 2.2)

@@ -26,14 +26,13 @@ class Setting:
     epochs: int
     removal_rows: int = 1000
 
-    def data(self, folder: Path, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Each input standardised, a pixel too, and labels as (rows, outputs)."""
-        X, y = self.load(folder)
-        X = torch.tensor(X, device=device).float()
+    def data(self, folder: Path, device: torch.device) -> tuple[Tensor, Tensor, np.ndarray]:
+        """Each input standardised, a pixel too; the labels as (rows, outputs); and the raw inputs."""
+        raw, y = self.load(folder)
+        X = torch.tensor(raw, device=device).float()
         labels = torch.tensor(y, device=device)
-        return ((X - X.mean(0)) / X.std(0)).nan_to_num(0), labels.float()[:, None] if X.ndim == 2 else torch.eye(10).to(
-            X
-        )[labels]
+        Y = labels.float()[:, None] if X.ndim == 2 else torch.eye(10).to(X)[labels]
+        return ((X - X.mean(0)) / X.std(0)).nan_to_num(0), Y, raw
 
 
 def find(folder: Path, pattern: str) -> list[Path]:
