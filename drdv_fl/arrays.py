@@ -37,6 +37,12 @@ def batch_bytes(device: torch.device, on_cpu: int) -> int:
     return min(MAX_CUDA_BATCH_BYTES, free_bytes(device) // 8) if device.type == "cuda" else on_cpu
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """`tensor` on `device`, without waiting for a card to finish what it was given before."""
+    # Pinned memory would be read later, when its owner may have changed it. Any other is read before `to` returns.
+    return tensor.to(device, non_blocking=device.type == "cuda" and not tensor.is_pinned())
+
+
 def as_tensor(array: Any, what: str) -> Tensor:
     """A tensor from a tensor, a NumPy array, a DataFrame or nested lists of numbers."""
     if isinstance(array, Tensor):

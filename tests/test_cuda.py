@@ -71,20 +71,30 @@ def test_a_card_with_little_room_gives_the_same_shares(monkeypatch):
     assert value_summaries(summaries, rehearsal=True, device="cuda").shares == pytest.approx(roomy.shares)
 
 
+def waits(work, *arguments, **settings):
+    """How many times `work` waits for the card."""
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            work(*arguments, **settings)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return len(caught)
+
+
 def test_only_its_upload_waits_for_the_card_once_for_each_party():
-    def waits(count):
+    def scoring(count):
         parties = cases.noisy_parties([150] * count)
         summaries = {name: cases.summary(rows, cases.wide_net, features=256) for name, rows in parties.items()}
-        torch.cuda.set_sync_debug_mode("warn")
-        try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                value_summaries(summaries, rehearsal=True, device="cuda")
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        return len(caught)
+        return waits(value_summaries, summaries, rehearsal=True, device="cuda")
 
-    assert waits(24) - waits(12) <= 12
+    assert scoring(24) - scoring(12) <= 12
+
+
+def test_a_further_batch_of_rows_does_not_wait_for_the_card():
+    few, many = (waits(cases.summary, cases.rows(count), device="cuda") for count in (2048, 20_480))
+    assert 0 < many <= few
 
 
 def test_the_functions_on_rows_agree():

@@ -9,11 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from drdv_fl.arrays import batch_bytes
+from drdv_fl.errors import PartyError
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, exact_autograd, forward, private_copy
 from drdv_fl.features.tape import Tape
 from drdv_fl.features.terms import Formed, Gradient, formed, taken
+from drdv_fl.flags import Flag
 
 PROBE_ROWS = 2
 CHUNK_BYTES = 2**25
@@ -77,7 +79,10 @@ class RowGradients:
         return max(2, budget // (2**12 + sum(tensor.nbytes for tensor in (*kept.values(), *row.tensors))))
 
     def _fast(self, rows: Inputs) -> dict[str, Gradient]:
-        tape = Tape(self.net, self.parameters, rows)
+        try:
+            tape = Tape(self.net, self.parameters, rows)
+        except (RuntimeError, IndexError) as error:
+            raise PartyError(Flag.BAD_MODEL, f"The model fails on some rows, or on their gradients: {error}") from error
         if (signature := tape.signature) not in self._layouts:
             self._layouts[signature] = self._checked_layouts(tape, rows)
         found = {name: tape.gradient(name, layout) for name, layout in self._layouts[signature].items()}

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import as_tensor
+from drdv_fl.arrays import as_tensor, sent
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.flags import Flag
 
@@ -62,7 +62,7 @@ class Inputs:
     def to(self, net: nn.Module) -> "Inputs":
         """On the network's device. Floats take its precision; integers stay, since they may be indices."""
         weight = next(net.parameters())
-        return self.map(lambda x: x.to(weight.device, weight.dtype if x.is_floating_point() else x.dtype))
+        return self.map(lambda x: sent(x, weight.device).to(weight.dtype if x.is_floating_point() else x.dtype))
 
     def arguments(self, net: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Several inputs are several arguments if `forward` takes that many, and else one tuple or dict.

@@ -30,6 +30,22 @@ def check_model_source(model: Any) -> None:
         raise InputError(f"model must be a torch.nn.Module or a function that makes one, got {type(model).__name__}.")
 
 
+def copied(net: nn.Module) -> nn.Module:
+    """A deep copy. Pruning and the older weight norms leave results on a layer, which torch refuses to copy."""
+    held = (value for layer in net.modules() for value in (*vars(layer).values(), *layer.buffers(recurse=False)))
+    results = {id(x): x.detach().clone() for x in held if isinstance(x, Tensor) and not x.is_leaf}
+    try:
+        with torch.no_grad():  # or a scripted model's parameters would stay in the original's graph
+            twin = copy.deepcopy(net, results)
+    except (RuntimeError, TypeError) as error:
+        raise PartyError(
+            Flag.BAD_MODEL, f"The work is done on a copy of the model, and copying fails: {error}"
+        ) from error
+    for own, original in zip(twin.parameters(), net.parameters(), strict=True):
+        own.requires_grad = original.requires_grad
+    return twin
+
+
 def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> tuple[nn.Module, int]:
     """Copy an instance, or call a factory under `seed`, and try the result on a few `rows`.
 
@@ -39,7 +55,7 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
         made = model if isinstance(model, nn.Module) else model()
         if not isinstance(made, nn.Module):
             raise PartyError(Flag.BAD_MODEL, f"The model factory returned a {type(made).__name__}, not a Module.")
-        net = copy.deepcopy(made).cpu()
+        net = copied(made).cpu()
         net.eval()
         if not any(p.requires_grad for p in net.parameters()):
             raise PartyError(Flag.BAD_MODEL, "The model has no trainable parameter.")
@@ -84,7 +100,7 @@ def output_matrix(output: Any, rows: int) -> Tensor:
 
 def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:
     """The outputs of a copy of `net` in evaluation mode, (rows, outputs)."""
-    net = copy.deepcopy(net).eval()
+    net = copied(net).eval()
     with torch.no_grad():
         return torch.cat([forward(net, rows.to(net)).double().cpu() for rows in Inputs.of(X).split(batch_rows)]).numpy()
 

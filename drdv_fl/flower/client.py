@@ -1,6 +1,5 @@
 """The party's side: a ClientApp that also answers the request for its summary."""
 
-import copy
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,7 +13,7 @@ from torch import nn
 from drdv_fl import limits
 from drdv_fl.arrays import Device
 from drdv_fl.errors import InputError, PartyError
-from drdv_fl.features.model import ModelSource
+from drdv_fl.features.model import ModelSource, copied
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
@@ -74,7 +73,7 @@ def contribute(
     recipe = Recipe(model, inputs, target, task, features, batch_size, device)
     if isinstance(model, nn.Module):
         # Training may load the server's weights into this very instance, and those must never be used here.
-        recipe = replace(recipe, model=copy.deepcopy(model))
+        recipe = replace(recipe, model=copied(model))
     member = partial(node_member, rehearsal=rehearsal, name=name, trained_weights=trained_weights)
     return _ContributingApp(app, recipe, data, member, on_model)
 
@@ -128,7 +127,7 @@ class _ContributingApp(ClientApp):
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
-    net = copy.deepcopy(model if isinstance(model, nn.Module) else model())
+    net = copied(model if isinstance(model, nn.Module) else model())
     try:
         net.load_state_dict(weights.to_torch_state_dict())
     except (RuntimeError, TypeError, ValueError) as error:

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 import numpy as np
 from torch import nn
 
-from drdv_fl.arrays import Device, resolve_device
+from drdv_fl.arrays import Device, resolve_device, sent
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource, check_model_source, is_bagged
@@ -82,7 +82,7 @@ def summarise(
             counters = [counter for counter in (tally, census) if counter]
             marks = [counter.marks(rows.tensors, labels) for counter in counters]
             (phi, *marks), admitted = columns.admit([features(rows), *marks], labels)
-            gram.add(phi, admitted.to(device))
+            gram.add(phi, sent(admitted, device))
             for counter, found in zip(counters, marks, strict=True):
                 counter.add(found)
             seen += len(rows)

@@ -1,5 +1,6 @@
 import copy
 import random
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.utils import prune
 
 from drdv_fl import InputError, ntk, value_parties
 from drdv_fl.features.gradients import RowGradients
@@ -104,6 +106,26 @@ def test_outputs_may_be_wrapped(wrap):
     torch.testing.assert_close(ntk(Custom(lambda m, x: wrap(m.net(x)), net=model), X), brute_force.ntk(model, X))
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "change", [nn.utils.weight_norm, nn.utils.spectral_norm, lambda layer: prune.l1_unstructured(layer, "weight", 0.3)]
+)
+def test_a_layer_may_hold_the_results_of_its_last_pass(change):
+    model, X = example("mlp", 0, 5)
+    change(model[0])
+    model(X)
+    kernel = ntk(model, X)
+    with torch.no_grad():
+        model.eval()(X)  # lets the slow twin copy it
+    torch.testing.assert_close(kernel, brute_force.ntk(model, X))
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.*torch.jit")
+def test_a_scripted_model_gives_the_kernel_of_its_source():
+    model, X = example("mlp", 0, 5)
+    torch.testing.assert_close(ntk(torch.jit.script(model), X), brute_force.ntk(model, X))
+
+
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_it_works_where_autograd_is_off(mode):
     model, X = example("conv1d", 0, 5)
@@ -144,6 +166,9 @@ def test_the_model_and_the_random_state_are_left_as_found():
         (Custom(lambda m, x: 0 * m.a(x), a=cases.net()), np.ones((3, 5)), "zero on every row"),
         (Custom(lambda m, x: m.a(x).detach(), a=cases.net()), np.ones((3, 5)), "zero on every row"),
         (Custom(lambda m, x: (0 * m.a(x)).sqrt(), a=cases.net()), np.ones((3, 5)), "NaN or infinite"),
+        (Custom(lambda m, x: m.a(x).igamma(x[:, :1]), a=cases.net()), np.ones((3, 5)), "their gradients.*igamma"),
+        (nn.Embedding(4, 1), np.arange(5), "fails on some rows"),
+        (Custom(threading.Lock(), a=cases.net()), np.ones((3, 5)), "copying fails"),
         (cases.net, (np.ones((3, 5)), np.ones(2)), "same rows"),
         (cases.net, np.ones((20_001, 5)), "at most 20,000"),
         ("net", np.ones((3, 5)), "must be a torch.nn.Module"),
