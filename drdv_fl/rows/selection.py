@@ -11,7 +11,7 @@ from drdv_fl.errors import InputError
 from drdv_fl.rows.arguments import checked_problem
 from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations
 
-TILT = 0.5  # the part of the weight that goes by deviation, towards the rows that decide the worst case
+TILT = 0.5  # the part of the weight that goes by squared deviation, towards the rows that decide the worst case
 ROUNDS = 100
 CANDIDATES = 4  # in each round, for each row that it adds
 MIN_RIDGE = 1e-8  # of the kernel's mean diagonal
@@ -30,7 +30,7 @@ def select_rows(K: Any, Y: Any, ridge: float | None, keep: int | float, *, devic
     ridge : float or None
         That of the kernel ridge model to be fitted. Each next row is then the one that most lowers its squared error
         on all rows. For a network, pass None and its NTK. Each next row then brings the subset's second moments of
-        features and labels closest to those of all rows, weighted half equally and half by deviation.
+        features and labels closest to those of all rows, weighted half equally and half by squared deviation.
     keep : int or float
         A number of rows, or a part of them from 0 to 1.
     """
@@ -43,7 +43,7 @@ def select_rows(K: Any, Y: Any, ridge: float | None, keep: int | float, *, devic
 
 def _matching(kernel: Tensor, labels: Tensor, count: int) -> Tensor:
     """Kernel herding, with the square of the kernel of [features | labels]."""
-    found = deviations(kernel, labels, RIDGE_PER_DIAGONAL * float(kernel.diagonal().mean()))
+    found = deviations(kernel, labels, RIDGE_PER_DIAGONAL * float(kernel.diagonal().mean())).square()
     weights = (1 - TILT) / len(kernel) + TILT * (found / found.sum()).nan_to_num(1 / len(kernel))
     inputs, outputs = kernel / kernel.diagonal().mean(), labels @ labels.T / labels.square().sum(1).mean()
     joint = inputs.nan_to_num_(0).add_(outputs.nan_to_num_(0)).square_()

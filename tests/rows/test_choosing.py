@@ -23,8 +23,8 @@ def test_each_next_row_most_lowers_the_error_on_all_rows():
 
 def test_for_a_network_each_next_row_best_matches_the_second_moments():
     rows = np.column_stack([X / np.sqrt(np.square(X).sum(1).mean()), Y / np.sqrt(np.square(Y).mean())])
-    deviation, chosen = drdv_fl.row_deviation(drdv_fl.LinearKernel(), X, Y), []
-    weights = (1 / 60 + deviation / deviation.sum()) / 2
+    squares, chosen = drdv_fl.row_deviation(drdv_fl.LinearKernel(), X, Y) ** 2, []
+    weights = (1 / 60 + squares / squares.sum()) / 2
     for count in range(1, 13):
 
         def gap(row, count=count):
