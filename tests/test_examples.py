@@ -33,22 +33,13 @@ def test_dropping_the_lowest_values_cleans_a_table():
 
 def test_the_papers_experiments_run_and_the_selection_beats_chance(real_data, tmp_path):
     output("paper", real_data, "--out", tmp_path, "--sets", "rides", "--trials", "1")
-    output(
-        "paper",
-        real_data,
-        "--out",
-        tmp_path / "images",
-        "--sets",
-        "MNIST",
-        "--trials",
-        "1",
-        "--learners",
-        "kernel ridge",
-    )
+    options = "--sets", "MNIST", "--trials", "1", "--learners", "kernel ridge"
+    output("paper", real_data, "--out", tmp_path / "images", *options)
     for folder in (tmp_path, tmp_path / "images"):
         errors = pd.read_csv(folder / "keeping.csv").pivot_table("drge", ["learner", "kept"], "method")
         assert (errors.select_rows < errors.random).all() and (folder / "removal.png").exists()
     assert {"LAVA", "complexity gap", "DAVINZ"} < set(errors)
+    assert errors.loc[("kernel ridge", 0.45), "cut deviation"] == pytest.approx(1.893, rel=0.05)  # the paper's
 
 
 @pytest.mark.skipif(not os.environ.get("DRDV_MODELS"), reason="set DRDV_MODELS=1 to fetch models from Hugging Face")

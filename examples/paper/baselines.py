@@ -9,12 +9,34 @@ import torch
 from learners import KernelRidge, Learner
 from torch import Tensor
 
+CUT_AXES = 1.5  # axes on which a fit is found, for each that it keeps
 LAVA_CLASS_ROWS = 100
 LAVA_BLUR = 0.1  # the entropic regularisation, as a part of the mean cost
 
 
 def inverse(kernel: Tensor, ridge: float) -> Tensor:
     return torch.cholesky_inverse(torch.linalg.cholesky(kernel + ridge * torch.eye(len(kernel)).to(kernel)))
+
+
+def cut_deviation(kernel: Tensor, ridge: float, Y: Tensor) -> Tensor:
+    """Deviation with each fit by a float32 pseudo-inverse, which drops the eigenvalues under n * eps of the largest.
+
+    On the leading axes, leaving out a row with features f turns the kernel's eigenproblem into that of diag(s) - f f'.
+    """
+    values, vectors = torch.linalg.eigh(kernel)
+    cut = len(kernel) * torch.finfo(torch.float32).eps * (values[-1] + ridge)
+    axes = round(CUT_AXES * int((values + ridge > cut).sum()))
+    values = values[-axes:].clamp(min=0)
+    features = vectors[:, -axes:] * values.sqrt()
+    cross = features.T @ Y
+
+    def without(rows: Tensor, labels: Tensor) -> Tensor:
+        own, turn = torch.linalg.eigh(values.diag() - rows[:, :, None] * rows[:, None])
+        kept = torch.where(own + ridge > cut, 1 / (own + ridge), 0)
+        return turn @ (kept[:, :, None] * (turn.mT @ (cross - rows[:, :, None] * labels[:, None])))
+
+    whole, batches = without(0 * features[:1], Y[:1]), zip(features.split(32), Y.split(32), strict=True)
+    return torch.cat([(without(*batch) - whole).norm(dim=(1, 2)) for batch in batches])
 
 
 def leave_one_out(B: Tensor, ridge: float, Y: Tensor) -> Tensor:
@@ -74,6 +96,8 @@ def baseline_values(learner: Learner) -> dict[str, Tensor]:
         "TracIn": sum((residuals * (kernel @ residuals)).sum(1) for kernel, residuals in checkpoints),
         "DAVINZ": davinz(B, initial, X),
     }
+    if isinstance(learner, KernelRidge):
+        values = {"cut deviation": cut_deviation(learner.kernel, ridge, Y)} | values
     if ((Y == 0) | (Y == 1)).all():
         classes = Y.argmax(1) if Y.shape[1] > 1 else Y[:, 0].long()
         values |= {"complexity gap": complexity_gap(X, Y), "LAVA": lava(X, classes)}

@@ -32,7 +32,7 @@ def spread(records: pd.DataFrame, rows: list[str], columns: str, values: str = "
 
 def tables(found: dict[str, pd.DataFrame]) -> Iterator[str]:
     keeping = found["keeping"]
-    ours = spread(keeping.query("kept == 0.45"), CASE, "method")[["random", "deviation"]]
+    ours = spread(keeping.query("kept == 0.45"), CASE, "method").filter(["random", "deviation", "cut deviation"])
     paper = [PUBLISHED[learner][list(SETS).index(name)] for name, learner in ours.index]
     yield markdown("45% kept", ours.join(pd.DataFrame(paper, ours.index, ["paper, random", "paper, deviation"])))
     for kept, records in keeping.groupby("kept"):
