@@ -42,16 +42,18 @@ class Spectrum:
         return cls(values, lambda rows: features(rows).double() @ whitening, labels, projected, tolerance)
 
     def row_deviations(self, ridge: float) -> Tensor:
-        inverse, found = 1 / (self.values + ridge), []
+        # Small results, if kept between the chunks' large buffers, would stop the allocator from reusing those.
+        inverse, found = 1 / (self.values + ridge), self.values.new_empty(len(self.labels))
         weights = torch.stack([torch.ones_like(inverse), inverse, self.values * inverse.square()], dim=1)
-        for vectors, residuals in self._chunks(torch.arange(len(self.labels))):
+        chunks = self._chunks(torch.arange(len(found)))
+        for out, (vectors, residuals) in zip(found.split(CHUNK_ROWS), chunks, strict=True):
             alpha = vectors @ (inverse[:, None] * self.projected)
             length, diagonal, sandwich = (vectors.square() @ weights).T
             outside = 1 - length > self.tolerance
             alpha = torch.where(outside[:, None], residuals + ridge * alpha, alpha)
             diagonal = torch.where(outside, 1 - length + ridge * diagonal, diagonal)
-            found.append(alpha.norm(dim=1) * sandwich.sqrt() / diagonal)
-        return torch.cat(found)
+            torch.div(alpha.norm(dim=1) * sandwich.sqrt(), diagonal, out=out)
+        return found
 
     def group_deviation(self, rows: Tensor, ridge: float) -> Tensor:
         """The same for leaving out all of `rows`, as a block, in the basis in which their part of U is orthogonal."""
