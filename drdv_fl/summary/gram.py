@@ -42,10 +42,10 @@ class RunningGram:
 def _accumulated(lower: Tensor, block: Tensor) -> Tensor:
     if new := block.shape[1] - len(lower):
         lower = nn.functional.pad(lower, (0, new, 0, new))
-    # torch has no symmetric product. Strips that stop at the diagonal skip nearly half of the work.
+    # torch has no symmetric product. Strips that start at the diagonal skip nearly half of the work.
     for start in range(0, len(lower), step := STRIP_COLUMNS.get(lower.device.type, len(lower))):
         end = start + step
-        lower[start:end, :end].addmm_(block[:, start:end].T, block[:, :end])
+        lower[start:, start:end].addmm_(block[:, start:].T, block[:, start:end])
     return lower
 
 
