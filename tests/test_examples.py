@@ -32,7 +32,7 @@ def test_dropping_the_lowest_values_cleans_a_table():
 
 
 def test_the_papers_experiments_run_and_the_selection_beats_chance(real_data, tmp_path):
-    output("paper", real_data, "--out", tmp_path, "--sets", "rides", "--trials", "1")
+    output("paper", real_data, "--out", tmp_path, "--sets", "rides")
     options = "--sets", "MNIST", "--trials", "1", "--learners", "kernel ridge"
     output("paper", real_data, "--out", tmp_path / "images", *options)
     for folder in (tmp_path, tmp_path / "images"):
