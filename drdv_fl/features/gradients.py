@@ -1,25 +1,29 @@
 """Per-row gradients of a model, each parameter by the fastest route that is right for it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import starmap
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from drdv_fl.arrays import batch_bytes
-from drdv_fl.errors import PartyError
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.features.model import ModelSource, exact_autograd, forward, private_copy
+from drdv_fl.features.model import ModelSource, blaming_the_model, exact_autograd, forward, private_copy
 from drdv_fl.features.tape import Tape
 from drdv_fl.features.terms import Formed, Gradient, formed, taken
-from drdv_fl.flags import Flag
+
+T = TypeVar("T")
 
 PROBE_ROWS = 2
-CHUNK_BYTES = 2**25
+CHUNK_BYTES = 2**24
 MAX_CHUNK_BYTES = 2**28
+# glibc returns freed memory to the system, to be faulted in again for each chunk, unless it is under twice the largest
+# block that it has seen freed. It ignores larger blocks than this.
+GLIBC_BLOCK_BYTES = 2**25 - 2**16
 # Each pass reads all the weights, so a chunk's activations are no fewer than this many times those.
 CHUNK_PER_WEIGHTS = 4
 
@@ -37,30 +41,31 @@ class RowGradients:
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
             if device.type == "cpu":
                 _try_channels_last(self.net, rows[:PROBE_ROWS].to(self.net))
-        # glibc returns freed memory to the system, to be faulted in again for each chunk, until it has seen a block
-        # of about this size freed. Its pages are never touched.
-        torch.empty(CHUNK_BYTES - 2**16, dtype=torch.uint8)
+        torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8)  # its pages are never touched
         self._device, self._can_vmap = device, True
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.net.modules())
         self._layouts: dict[Any, dict[str, bool]] = {}  # by a tape's signature
         self._chunk_rows: dict[Any, int] = {}  # by the shapes of a row
 
-    def __call__(self, rows: Inputs) -> Iterator[tuple[int, dict[str, Gradient]]]:
-        """The number of rows and the gradients of consecutive chunks, each small enough to hold in memory."""
+    def map(self, use: Callable[[int, dict[str, Gradient]], T], rows: Inputs) -> list[T]:
+        """Call `use` on the number of rows and the gradients of each chunk, which is small enough to hold in memory.
+
+        Factors are multiplied out only then, so `use` runs in full precision too.
+        """
         with exact_autograd(self._device, self._recurrent):
-            rows = rows.finite().to(self.net)
-            if rows.shapes not in self._chunk_rows:
-                self._chunk_rows[rows.shapes] = self._rows_at_once(rows[:1])
+            return list(starmap(use, self._chunks(rows.finite().to(self.net))))
+
+    def _chunks(self, rows: Inputs) -> Iterator[tuple[int, dict[str, Gradient]]]:
+        if rows.shapes not in self._chunk_rows:
+            self._chunk_rows[rows.shapes] = self._rows_at_once(rows[:1])
         for chunk in rows.split(self._chunk_rows[rows.shapes]):
-            with exact_autograd(self._device, self._recurrent):
-                fast = self._fast(chunk)
+            fast = self._fast(chunk)
             if not (rest := {name: p for name, p in self.parameters.items() if name not in fast}):
                 yield len(chunk), fast
                 continue
             size = max(1, batch_bytes(self._device, MAX_CHUNK_BYTES // 2) // sum(p.nbytes for p in rest.values()))
             for start, part in zip(range(0, len(chunk), size), chunk.split(size), strict=True):
-                with exact_autograd(self._device, self._recurrent):
-                    slow: dict[str, Gradient] = {name: [Formed(x)] for name, x in self._general(rest, part).items()}
+                slow: dict[str, Gradient] = {name: [Formed(x)] for name, x in self._general(rest, part).items()}
                 some = slice(start, start + size)
                 yield len(part), slow | {name: [taken(term, some) for term in terms] for name, terms in fast.items()}
 
@@ -79,10 +84,8 @@ class RowGradients:
         return max(2, budget // (2**12 + sum(tensor.nbytes for tensor in (*kept.values(), *row.tensors))))
 
     def _fast(self, rows: Inputs) -> dict[str, Gradient]:
-        try:
+        with blaming_the_model(rows):
             tape = Tape(self.net, self.parameters, rows)
-        except (RuntimeError, IndexError) as error:
-            raise PartyError(Flag.BAD_MODEL, f"The model fails on some rows, or on their gradients: {error}") from error
         if (signature := tape.signature) not in self._layouts:
             self._layouts[signature] = self._checked_layouts(tape, rows)
         found = {name: tape.gradient(name, layout) for name, layout in self._layouts[signature].items()}

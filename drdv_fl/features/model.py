@@ -62,15 +62,21 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
         if any(p.dtype in (torch.float16, torch.bfloat16) for p in net.parameters()):
             net.float()
         # Lazy layers draw their weights in this first pass, so it runs under the seed and on the CPU.
-        try:
-            with torch.no_grad():
-                output = forward(net, rows.to(net))
-        except PartyError:
-            raise
-        except Exception as error:
-            given = " and ".join(f"shape {tuple(x.shape[1:])} and type {x.dtype}" for x in rows.tensors)
-            raise PartyError(Flag.BAD_MODEL, f"The model fails on rows of {given}: {error}") from error
+        with blaming_the_model(rows), torch.no_grad():
+            output = forward(net, rows.to(net))
     return net.to(device), output.shape[1]
+
+
+@contextmanager
+def blaming_the_model(rows: Inputs) -> Iterator[None]:
+    """For running a user's model on `rows`. A lack of memory is not its fault."""
+    try:
+        yield
+    except (PartyError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        given = " and ".join(f"shape {tuple(x.shape[1:])} and type {x.dtype}" for x in rows.tensors)
+        raise PartyError(Flag.BAD_MODEL, f"The model fails on rows of {given}: {error}") from error
 
 
 def forward(net: nn.Module, rows: Inputs) -> Tensor:

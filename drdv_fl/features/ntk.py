@@ -35,16 +35,17 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
     rows, device = Inputs.of(X), resolve_device(device)
     check_kernel_rows(len(rows))
     gradients = RowGradients(net, seed, rows, device)
-    chunks: list[tuple[int, dict[str, Gradient]]] = []
-    for count, chunk in gradients(rows):
+
+    def kept(count: int, chunk: dict[str, Gradient]) -> tuple[int, dict[str, Gradient]]:
         whole = {name: p for name, p in gradients.parameters.items() if not _is_one_product(chunk[name])}
         if len(rows) * (size := sum(p.numel() for p in whole.values())) > MAX_FORMED_VALUES:
             raise InputError(
                 f"The exact kernel would hold {size:,} gradients for each of {len(rows):,} rows, and the limit is "
                 f"{MAX_FORMED_VALUES:,} in all. Use fewer rows, or row_deviation with features=."
             )
-        chunks.append((count, chunk | {name: [Formed(formed(chunk[name], count, p))] for name, p in whole.items()}))
+        return count, chunk | {name: [Formed(formed(chunk[name], count, p))] for name, p in whole.items()}
 
+    chunks = gradients.map(kept, rows)
     kernel = torch.zeros(len(rows), len(rows), dtype=torch.float64, device=device)
     for name, parameter in gradients.parameters.items():
         parts = [(count, chunk.pop(name)) for count, chunk in chunks]

@@ -12,7 +12,7 @@ from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
-from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, taken
+from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, Term, taken
 from drdv_fl.randomness import keyed_words
 
 Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
@@ -35,7 +35,7 @@ class Features:
         self._sketch = Sketch(self.gradients.parameters, size, key)
 
     def __call__(self, rows: Inputs) -> Tensor:
-        chunks = [self._sketch(*chunk) for chunk in self.gradients(rows)]
+        chunks = self.gradients.map(self._sketch, rows)
         return chunks[0] if len(chunks) == 1 else torch.cat(chunks)
 
 
@@ -69,8 +69,8 @@ class Sketch:
             for some in (slice(start, start + step) for start in range(0, rows, step)):
                 part = term if step >= rows else taken(term, some)
                 if not convolve:
-                    values = part.formed().to(halves)
-                    halves[some].scatter_add_(1, hashes.entries.expand_as(values), values)
+                    values, entries = hashes.with_entries(part)
+                    halves[some].scatter_add_(1, entries.expand_as(values), values.to(halves))
                     continue
                 outer = part.outer()  # type: ignore[union-attr]
                 left, right = self._spectrum(outer.left, hashes.axes[0]), self._spectrum(outer.right, hashes.axes[1])
@@ -107,9 +107,20 @@ class _ParameterHash:
         quicker = positions * each < self.length * (1 + positions * PRODUCT_COST) and each < self.length
         return int(positions * each) if quicker else 0
 
+    def with_entries(self, term: Term) -> tuple[Tensor, Tensor]:
+        """The term's values, (rows, length), and where each goes, (length,)."""
+        # An outer product is formed several times faster if its last axis is the longer one.
+        if isinstance(term, Outer) and term.left.shape[2] > term.right.shape[2]:
+            return Outer(term.right, term.left).formed(), self._by_column
+        return term.formed(), self._by_row
+
     @cached_property
-    def entries(self) -> Tensor:
+    def _by_row(self) -> Tensor:
         return self.of_rows(slice(None)).flatten()
+
+    @cached_property
+    def _by_column(self) -> Tensor:
+        return self.of_rows(slice(None)).T.flatten()
 
     def of_rows(self, rows: Tensor | slice) -> Tensor:
         """For each entry in those rows of the matrix, its bucket, in the second half if its sign is negative."""

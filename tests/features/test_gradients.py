@@ -50,7 +50,7 @@ def test_chunks_change_nothing(name, budget, monkeypatch):
     model, X = example(name, 0, 23)
     monkeypatch.setattr("drdv_fl.features.gradients.MAX_CHUNK_BYTES", budget)
     monkeypatch.setattr("drdv_fl.features.sketch.PIECE_BYTES", budget)
-    assert len(list(RowGradients(model, 0, Inputs.of(X), CPU)(Inputs.of(X)))) > 2
+    assert len(RowGradients(model, 0, Inputs.of(X), CPU).map(lambda rows, _: rows, Inputs.of(X))) > 2
     torch.testing.assert_close(ntk(model, X), brute_force.ntk(model, X))
     torch.testing.assert_close(features(model, X, 2), brute_force.sketch(model, X, 2, b"key"))
 
@@ -69,6 +69,25 @@ def test_half_precision_is_widened(dtype):
     with torch.autocast("cpu"):
         kernel = ntk(model, X)
     torch.testing.assert_close(kernel, brute_force.ntk(model.double(), X.double()), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["conv2d", "grouped", "attention"])
+def test_the_callers_autocast_changes_nothing(name):
+    model, X = example(name, 0, 5)
+    model, rows = model.float(), Inputs.of(X)
+    for work in (lambda: ntk(model, X), lambda: Features(model, 0, rows, 16, b"key", CPU)(rows)):
+        plain = work()
+        with torch.autocast("cpu"):
+            assert torch.equal(work(), plain)
+
+
+def test_a_lack_of_memory_is_not_blamed_on_the_model():
+    def exhausted(*_):
+        raise torch.OutOfMemoryError
+
+    (model := nn.Linear(2, 1)).register_forward_hook(exhausted)
+    with pytest.raises(torch.OutOfMemoryError):
+        ntk(model, torch.ones(3, 2))
 
 
 class Two(nn.Bilinear):
@@ -166,8 +185,8 @@ def test_the_model_and_the_random_state_are_left_as_found():
         (Custom(lambda m, x: 0 * m.a(x), a=cases.net()), np.ones((3, 5)), "zero on every row"),
         (Custom(lambda m, x: m.a(x).detach(), a=cases.net()), np.ones((3, 5)), "zero on every row"),
         (Custom(lambda m, x: (0 * m.a(x)).sqrt(), a=cases.net()), np.ones((3, 5)), "NaN or infinite"),
-        (Custom(lambda m, x: m.a(x).igamma(x[:, :1]), a=cases.net()), np.ones((3, 5)), "their gradients.*igamma"),
-        (nn.Embedding(4, 1), np.arange(5), "fails on some rows"),
+        (Custom(lambda m, x: m.a(x).igamma(x[:, :1]), a=cases.net()), np.ones((3, 5)), "derivative for .igamma"),
+        (nn.Embedding(4, 1), np.arange(5), "fails on rows.*out of range"),
         (Custom(threading.Lock(), a=cases.net()), np.ones((3, 5)), "copying fails"),
         (cases.net, (np.ones((3, 5)), np.ones(2)), "same rows"),
         (cases.net, np.ones((20_001, 5)), "at most 20,000"),
