@@ -4,6 +4,7 @@ All get the same network, rows and feature size. Ours runs in its default batche
 best. The error is the relative distance of the features' kernel from the exact NTK, on 16 rows.
 """
 
+import math
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -17,6 +18,7 @@ from drdv_fl.features.model import exact_autograd
 from drdv_fl.features.sketch import Features
 from drdv_fl.limits import FEATURES
 from drdv_fl.summary.build import BATCH_ROWS
+from drdv_fl.summary.joining import rows_at_once
 
 ERROR_ROWS = 16
 
@@ -63,7 +65,9 @@ def run(options: Namespace) -> None:
         batches = [n for n in ([64, 512] if card else [4, 16, 64, 256]) if n * size < 2 ** (33 if card else 28)][-3:]
         with exact_autograd(X.device):
             own, peer = ours(net, X), count_sketch(net)
-            time = seconds(own, X, [BATCH_ROWS])
+            time = seconds(
+                own, X, [math.ceil(rows_at_once(Inputs.of(X), FEATURES, X.device) / BATCH_ROWS) * BATCH_ROWS]
+            )
             plain = seconds(lambda rows, net=net: net(rows)[:, 0].sum().backward(), X, [32, 512])
             exact = sum((g := x.flatten(1)) @ g.T for x in formed_gradients(net)(X[:ERROR_ROWS]).values())
             ratios = [seconds(peer, X, batches) / time]

@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from drdv_fl.features.sketch import Features
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
+from drdv_fl.summary import joining
 from drdv_fl.summary.build import Recipe, summarise
 
 ROOT = Path(__file__).parent.parent
@@ -41,7 +43,10 @@ def parties(sizes=(60, 90, 120), seed=0, task="classification"):
 
 
 def summary(data, model=net64, secret=SECRET, period="", **settings):
-    return summarise(lambda: data, Recipe(model, **{"features": FEATURES, "device": "cpu", **settings}), secret, period)
+    """Batches of a given `batch_size` are not joined, so that a few rows show what happens between batches."""
+    recipe = Recipe(model, **{"features": FEATURES, "device": "cpu", **settings})
+    with patch.object(joining, "MAX_BYTES", 0 if "batch_size" in settings else joining.MAX_BYTES):
+        return summarise(lambda: data, recipe, secret, period)
 
 
 def wide_net():

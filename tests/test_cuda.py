@@ -92,8 +92,16 @@ def test_only_its_upload_waits_for_the_card_once_for_each_party():
     assert scoring(24) - scoring(12) <= 12
 
 
-def test_a_further_batch_of_rows_does_not_wait_for_the_card():
-    few, many = (waits(cases.summary, cases.rows(count), device="cuda") for count in (2048, 20_480))
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda rows: cases.summary(rows, device="cuda"),
+        lambda rows: drdv_fl.row_deviation(cases.net, *rows, features=32, device="cuda"),
+    ],
+)
+def test_a_further_batch_of_rows_does_not_wait_for_the_card(work, monkeypatch):
+    monkeypatch.setattr("drdv_fl.summary.joining.MAX_BYTES", 0)
+    few, many = (waits(work, cases.rows(count)) for count in (2048, 10_240))
     assert 0 < many <= few
 
 

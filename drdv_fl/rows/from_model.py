@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import Device, like, resolve_device
+from drdv_fl.arrays import Device, like, resolve_device, sent
 from drdv_fl.errors import InputError
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
@@ -18,6 +18,7 @@ from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations, from_spectrum
 from drdv_fl.rows.spectrum import Spectrum
 from drdv_fl.summary.build import BATCH_ROWS, Recipe
 from drdv_fl.summary.gram import RunningGram
+from drdv_fl.summary.joining import rows_at_once
 from drdv_fl.summary.labels import label_matrix
 
 EXACT_ROWS = 5000
@@ -68,12 +69,13 @@ def row_deviation(
     else:
         sketch = Features(model, seed, rows, recipe.features, str(seed).encode(), device)
         running = RunningGram(recipe.features, device)
+        step = max(BATCH_ROWS, rows_at_once(rows, recipe.features, device))
 
         def of_rows(some: Tensor) -> Tensor:
-            return torch.cat([sketch(rows[batch]) for batch in some.split(BATCH_ROWS)])
+            return torch.cat([sketch(rows[batch]) for batch in some.split(step)])
 
-        for some in torch.arange(len(rows)).split(BATCH_ROWS):
-            running.add(of_rows(some), labels[some])
+        for some in torch.arange(len(rows)).split(step):
+            running.add(of_rows(some), labels[sent(some, device)])
         gram = running.whole()
         if not 0 < (size := gram.diagonal()[: recipe.features].sum() / len(rows)) < torch.inf:
             raise InputError("The gradient of the model's first output is zero on every row, or not finite.")

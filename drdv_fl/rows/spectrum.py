@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from drdv_fl.arrays import sent
 from drdv_fl.errors import InputError
 
 EPSILON = torch.finfo(torch.float64).eps
@@ -30,7 +31,7 @@ class Spectrum:
     @classmethod
     def of_kernel(cls, kernel: Tensor, labels: Tensor) -> "Spectrum":
         values, vectors = _nonzero_eigenpairs(kernel)
-        return cls(values, vectors.__getitem__, labels, vectors.T @ labels, 1e-10)
+        return cls(values, lambda rows: vectors[sent(rows, vectors.device)], labels, vectors.T @ labels, 1e-10)
 
     @classmethod
     def of_features(cls, features: Callable[[Tensor], Tensor], gram: Tensor, labels: Tensor) -> "Spectrum":
@@ -45,21 +46,20 @@ class Spectrum:
         # Small results, if kept between the chunks' large buffers, would stop the allocator from reusing those.
         inverse, found = 1 / (self.values + ridge), self.values.new_empty(len(self.labels))
         weights = torch.stack([torch.ones_like(inverse), inverse, self.values * inverse.square()], dim=1)
-        chunks = self._chunks(torch.arange(len(found)))
-        for out, (vectors, residuals) in zip(found.split(CHUNK_ROWS), chunks, strict=True):
+        for some, vectors, residuals in self._chunks(torch.arange(len(found))):
             alpha = vectors @ (inverse[:, None] * self.projected)
             length, diagonal, sandwich = (vectors.square() @ weights).T
             outside = 1 - length > self.tolerance
             alpha = torch.where(outside[:, None], residuals + ridge * alpha, alpha)
             diagonal = torch.where(outside, 1 - length + ridge * diagonal, diagonal)
-            torch.div(alpha.norm(dim=1) * sandwich.sqrt(), diagonal, out=out)
+            found[some] = alpha.norm(dim=1) * sandwich.sqrt() / diagonal
         return found
 
     def group_deviation(self, rows: Tensor, ridge: float) -> Tensor:
         """The same for leaving out all of `rows`, as a block, in the basis in which their part of U is orthogonal."""
         rank, inverse = len(self.values), 1 / (self.values + ridge)
         block = self.values.new_empty(0, rank + self.labels.shape[1])
-        for chunk in self._chunks(rows):
+        for _, *chunk in self._chunks(rows):
             block = torch.cat([block, torch.cat(chunk, dim=1)])
             block = torch.linalg.qr(block, mode="r").R if len(block) > block.shape[1] else block
         basis, lengths, axes = torch.linalg.svd(block[:, :rank], full_matrices=False)
@@ -70,11 +70,11 @@ class Spectrum:
         alpha = torch.where(outside, basis.T @ block[:, rank:] + ridge * alpha, alpha)
         return torch.as_tensor((self.values.sqrt()[:, None] * (reach.T @ torch.linalg.solve(system, alpha))).norm())
 
-    def _chunks(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Rows of U, and of the part of Y that no model can fit."""
+    def _chunks(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Some of the positions, and those rows of U and of the part of Y that no model can fit."""
         for some in rows.split(CHUNK_ROWS):
-            vectors = self.vectors(some)
-            yield vectors, self.labels[some] - vectors @ self.projected
+            vectors, there = self.vectors(some), sent(some, self.labels.device)
+            yield there, vectors, self.labels[there] - vectors @ self.projected
 
 
 def _nonzero_eigenpairs(matrix: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,6 +20,7 @@ from drdv_fl.limits import FEATURES, MAX_FEATURES, MIN_FEATURES, MIN_ROWS, Task
 from drdv_fl.randomness import seeded
 from drdv_fl.summary.batches import Keys, read_batches
 from drdv_fl.summary.gram import RunningGram
+from drdv_fl.summary.joining import joined
 from drdv_fl.summary.labels import check_row_count, label_columns
 from drdv_fl.summary.summary import Summary, pack
 from drdv_fl.summary.tally import Census, Tally
@@ -70,10 +71,10 @@ def summarise(
     """
     # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
-        batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
+        device, size = resolve_device(recipe.device), recipe.features
+        batches = joined(read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size), size, device)
         if (first := next(batches, None)) is None:
             raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-        device, size = resolve_device(recipe.device), recipe.features
         features = Features(recipe.network, secret.seed("weights"), first[0], size, secret.key("sketch"), device)
         columns = label_columns(first[1], recipe.task, features.gradients.outputs)
         gram, tally, seen = RunningGram(size, device), Tally(secret, period), 0
