@@ -51,11 +51,7 @@ class Ledger:
 
     def prepare(self, currency: str, rehearsal: bool) -> None:
         """Make sure, before any work is done, that such an allocation could be recorded."""
-        book = self.book()
-        book.check_terms(currency, rehearsal)
-        self.key(book)
-        writable_folder(self.folder, 0o700)
-        writable_folder(self.folder / ENTRIES)
+        self._prepared(currency, rehearsal)
 
     def keep(self, reply: bytes) -> str:
         """Store a party's signed reply for an auditor, and return its hash."""
@@ -83,8 +79,7 @@ class Ledger:
             reserve=allocation.reserve,
             scores={server_round: scores_of(v) for server_round, v in ({0: allocation.valuation} | later).items()},
         )
-        self.prepare(allocation.policy.currency, allocation.valuation.rehearsal)
-        return self._append(lambda _: event)
+        return self._append(lambda _: event, self._prepared(allocation.policy.currency, allocation.valuation.rehearsal))
 
     def approve(self, entry: int, *, by: str, reason: str = "") -> int:
         """Approve a draft in the name of a person, and return the approval's number.
@@ -177,10 +172,18 @@ class Ledger:
             raise InputError(f"There is no ledger in {str(self.folder)!r}.")
         return book
 
-    def _append(self, next_event: Callable[[Book], Event]) -> int:
-        """The file's name is the lock. A writer that loses reads the ledger again, and decides again."""
+    def _prepared(self, currency: str, rehearsal: bool) -> Book:
+        book = self.book()
+        book.check_terms(currency, rehearsal)
+        self.key(book)
+        writable_folder(self.folder, 0o700)
+        writable_folder(self.folder / ENTRIES)
+        return book
+
+    def _append(self, next_event: Callable[[Book], Event], book: Book | None = None) -> int:
+        """The file's name is the lock. A writer whose `book` is out of date reads it again, and decides again."""
         while True:
-            book = self.book() if (self.folder / ENTRIES).is_dir() else self.written()
+            book = book or (self.book() if (self.folder / ENTRIES).is_dir() else self.written())
             number, event, key = len(book.entries) + 1, next_event(book), self.key(book)
             book.apply(number, event)
             signer = key.public().identity()
@@ -189,6 +192,7 @@ class Ledger:
             with suppress(FileExistsError):
                 write_new(self.folder / ENTRIES / entry_name(number), entry.sign(key))
                 return number
+            book = None
 
 
 def summary_path(folder: Path, digest: str) -> Path:
