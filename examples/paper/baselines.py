@@ -88,16 +88,17 @@ def baseline_values(learner: Learner) -> dict[str, Tensor]:
     X, Y, ridge = learner.X.flatten(1).double(), learner.Y.double(), learner.ridge
     B, checkpoints = inverse(learner.kernel, ridge), list(learner.checkpoints())
     initial, (last_kernel, last) = checkpoints[0][1], checkpoints[-1]
-    # Kernel ridge's residuals are ridge * B Y, and that factor changes no rank.
-    trained = (B, ridge, B @ Y) if isinstance(learner, KernelRidge) else (inverse(last_kernel, ridge), ridge, last)
-    values = {
+    if isinstance(learner, KernelRidge):
+        # Its residuals are ridge * B Y, and that factor changes no rank.
+        values, trained = {"cut deviation": cut_deviation(learner.kernel, ridge, Y)}, (B, ridge, B @ Y)
+    else:
+        values, trained = {}, (inverse(last_kernel, ridge), ridge, last)
+    values |= {
         "leave-one-out": leave_one_out(B, ridge, initial),
         "influence": influence(*trained),
         "TracIn": sum((residuals * (kernel @ residuals)).sum(1) for kernel, residuals in checkpoints),
         "DAVINZ": davinz(B, initial, X),
     }
-    if isinstance(learner, KernelRidge):
-        values = {"cut deviation": cut_deviation(learner.kernel, ridge, Y)} | values
     if ((Y == 0) | (Y == 1)).all():
         classes = Y.argmax(1) if Y.shape[1] > 1 else Y[:, 0].long()
         values |= {"complexity gap": complexity_gap(X, Y), "LAVA": lava(X, classes)}
