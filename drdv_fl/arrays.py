@@ -11,6 +11,7 @@ from drdv_fl.errors import InputError
 
 Device = str | torch.device
 
+HOST = torch.device("cpu")
 MAX_CUDA_BATCH_BYTES = 2**32
 
 

@@ -63,6 +63,51 @@ def test_shares_agree_with_repeated_copied_and_spoiled_rows(model):
     assert cuda.shares == pytest.approx(cpu.shares, abs=1e-4) and cuda.held == pytest.approx(cpu.held, abs=1e-4)
 
 
+class Tied(nn.Sequential):
+    """It makes a tensor on one fixed device, as many a recurrent model does with its first state."""
+
+    def __init__(self, device):
+        super().__init__(*cases.net())
+        self.place = device
+
+    def forward(self, x):
+        return super().forward(x + torch.zeros(cases.INPUTS).to(self.place))
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+def test_a_model_that_runs_on_one_device_only_is_valued(place):
+    parties = cases.parties()
+    for work in (
+        lambda model, device: drdv_fl.value_parties(model, parties, features=32, device=device).shares,
+        lambda model, device: drdv_fl.row_deviation(model, *parties["a"], device=device),
+        lambda model, device: drdv_fl.row_deviation(model, *parties["a"], features=32, device=device),
+    ):
+        assert work(lambda: Tied(place), "cuda") == pytest.approx(work(cases.net, "cpu"), rel=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_model_and_the_rows_may_lie_on_the_card(device):
+    torch.manual_seed(0)
+    net, parties = cases.net64(), cases.parties()
+
+    def results(place):
+        model = copy.deepcopy(net).to(place)
+        moved = {name: tuple(torch.from_numpy(part).to(place) for part in rows) for name, rows in parties.items()}
+        (X, y), bags = moved["a"], [np.arange(20), np.arange(20, 40)]
+        found = drdv_fl.row_deviation(model, X, y, device=device)
+        assert found.device.type == next(model.parameters()).device.type == place
+        return [
+            drdv_fl.value_parties(model, moved, features=32, device=device).shares,
+            drdv_fl.value_parties(RandomForestClassifier(5), moved, device=device).shares,
+            drdv_fl.data_oob(drdv_fl.Bag([model, lambda rows: model(rows).argmax(1)], bags), X, y),
+            drdv_fl.row_deviation(model, X, y, groups=y, features=32, device=device),
+            drdv_fl.drge_weights(found, 1).tolist(),
+        ]
+
+    assert drdv_fl.weights_hash(copy.deepcopy(net).cuda()) == drdv_fl.weights_hash(net)
+    assert results("cuda") == [pytest.approx(expected, rel=1e-5) for expected in results("cpu")]
+
+
 def test_a_card_with_little_room_gives_the_same_shares(monkeypatch):
     summaries = {name: cases.summary(rows) for name, rows in cases.parties().items()}
     roomy = value_summaries(summaries, rehearsal=True, device="cuda")

@@ -40,7 +40,7 @@ def find_copies(X: NDArray[np.float32], y: NDArray[Any], asked: NDArray[np.int64
     inputs, mates, counts = _standardised(X), np.repeat(asked[:, None], KEPT_COPIES, axis=1), []
     labels = _standardised(y) if y.ndim == 2 else torch.from_numpy(y[:, None]).float()
     squares = inputs.square().sum(1)
-    widest = _widest(inputs, squares, torch.from_numpy(y) if y.ndim == 1 else torch.zeros(len(y), dtype=torch.long))
+    widest = _widest(inputs, squares, torch.from_numpy(y if y.ndim == 1 else np.zeros(len(y), dtype=np.int64)))
     for start in range(0, len(asked), step := max(16, CHUNK_DISTANCES // len(X))):
         rows = torch.from_numpy(asked[start : start + step])
         distances = torch.addmm(squares, inputs[rows], inputs.T, alpha=-2).add_(squares[rows, None])

@@ -69,7 +69,7 @@ class Dense:
         """The sum of the learners' predictions with `weights`, (rows, learners). A missing input counts as 0."""
         sums, step = [], 1 + 2**22 // (len(self) * max(layer.shape[2] for layer in self.layers))
         for start in range(0, len(X), step):
-            values = torch.tensor(X[start : start + step], dtype=torch.float64).nan_to_num()
+            values = torch.from_numpy(X[start : start + step].astype(np.float64)).nan_to_num()
             for depth, layer in enumerate(map(torch.from_numpy, self.layers)):
                 values = (_ACTIVATIONS[self.activation](values) if depth else values) @ layer[:, :-1] + layer[:, -1:]
             if self.link == "softmax":

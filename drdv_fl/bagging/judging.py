@@ -42,7 +42,7 @@ def judge(
         columns[:-1].clip(centre - reach, centre + reach, out=columns[:-1])
     columns[-1] = Y
 
-    means, gram = torch.from_numpy(columns.mean(1, dtype=float)), torch.zeros(len(columns), len(columns)).double()
+    means, gram = torch.from_numpy(columns.mean(1, dtype=float)), torch.from_numpy(np.zeros((len(columns),) * 2))
     for part in torch.from_numpy(columns).split(1 + CHUNK_VALUES // means.numel(), dim=1):
         centred = (part - means[:, None]).flatten(1)
         gram.addmm_(centred, centred.T, alpha=1 / len(X))

@@ -67,7 +67,7 @@ def value_judgements(
     return Scores(
         names=list(admitted),
         rows=everyone.rows,
-        twins=torch.eye(len(everyone)).to(scorers),
+        twins=scorers.new_ones(len(everyone)).diag(),
         deviation={p: x for p, x in enumerate(values.tolist()) if p not in outside or outside[p].real},
         outside=outside,
         pool=pool,
@@ -105,7 +105,7 @@ def _with_labels(panel: Panel, models: Tensor) -> tuple[Tensor, Tensor]:
 
 def _agreement(panel: Panel) -> Agreement:
     """With the union, or with a party's own learners if they do better, as a specialist's do."""
-    own = torch.eye(len(panel)).to(panel.ran)
+    own = panel.ran.new_ones(len(panel)).diag()
     union, alone, peers = (_with_labels(panel, models)[1] for models in (panel.ran, own, panel.ran & ~own))
     balance = panel.holdings.balance
     return compare_correlations(union.maximum(alone), peers, panel.judged, balance, panel.dimensions, guarded=True)
@@ -118,7 +118,7 @@ def _gains(panel: Panel, strata: list[Tensor]) -> Estimate:
     offsets, crossed = panel.means[:, :-1] - labels[:, None], panel.gram[:, -1:, :-1]
     errors = panel.gram[:, :-1, :-1] - crossed - crossed.mT + panel.gram[:, -1:, -1:] + offsets @ offsets.mT
     errors = errors / (panel.gram[:, -1, -1] + (labels - centre).square().sum(1)).clamp(min=1e-300)[:, None, None]
-    peers = panel.ran & ~torch.eye(len(panel)).to(panel.ran)
+    peers = panel.ran & ~panel.ran.new_ones(len(panel)).diag()
     errors = errors * peers[:, :, None] * peers[:, None]
 
     def losses(members: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ def _noise(parties: Stack, major: Tensor, metrics: Tensor) -> tuple[Tensor, Tens
     means, labels = sums / thin.rows[:, None], thin.cross[:, -1:]
     noise = thin.cross - means[:, :, None] * labels
     squares = trace(thin.square) - labels.square().sum((1, 2)) / thin.rows
-    expected, eye = sums.new_empty(len(metrics), len(sums)), torch.eye(major.shape[1]).to(major)
+    expected, eye = sums.new_empty(len(metrics), len(sums)), major.new_ones(major.shape[1]).diag()
     for party, (gram, rows) in enumerate(zip(parties, thin.rows.tolist(), strict=True)):
         reach = major.T @ gram.addr_(sums[party], means[party], alpha=-1)
         inner = reach @ major

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -86,6 +87,4 @@ def share_margins(
 def _root(grams: Tensor) -> Tensor:
     """The symmetric square root of each matrix."""
     values, vectors = torch.linalg.eigh(grams)
-    return torch.as_tensor(
-        vectors * torch.where(values > 1e-10 * values[:, -1:], values, 0).sqrt()[:, None] @ vectors.mT
-    )
+    return cast(Tensor, vectors * torch.where(values > 1e-10 * values[:, -1:], values, 0).sqrt()[:, None] @ vectors.mT)

@@ -1,11 +1,12 @@
 """Ridge models of coalitions, and the choice of their ridge."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import batch_bytes
+from drdv_fl.arrays import HOST, batch_bytes
 from drdv_fl.contributions.moments import Moments, trace
 
 # The ridges tried, as powers of ten of the trace of the Gram matrix.
@@ -27,7 +28,7 @@ def solve_in_place(gram: Tensor, ridge: float, cross: Tensor) -> Tensor:
     """(gram + ridge * I)^-1 cross, for one matrix or a batch. `gram` is overwritten."""
     factor = _factored(gram, ridge)
     half = torch.linalg.solve_triangular(factor, cross, upper=False)
-    return torch.as_tensor(torch.linalg.solve_triangular(factor.mT, half, upper=True))
+    return cast(Tensor, torch.linalg.solve_triangular(factor.mT, half, upper=True))
 
 
 def held_out_losses(moments: Moments, ridge: float, members: Tensor) -> Tensor:
@@ -51,7 +52,7 @@ def _inverse(factor: Tensor) -> Tensor:
         return torch.cholesky_inverse(factor).mT
     # On a card, that would solve the batch one matrix at a time.
     half = torch.linalg.solve_triangular(factor, factor.new_ones(factor.shape[1]).diag(), upper=False)
-    return torch.as_tensor(half.mT @ half)
+    return cast(Tensor, half.mT @ half)
 
 
 def _factored(gram: Tensor, ridge: float) -> Tensor:
@@ -83,7 +84,8 @@ def choose_ridge(moments: Moments) -> float:
     values, axes = principal_axes(gram, round(rows))
     signal = (axes.T @ moments.cross.sum(0)).square().sum(1) / trace(moments.square).sum().clamp(min=1e-9)
     low, high = RIDGE_DECADES
-    ridges = gram.trace() * torch.logspace(low, high, (high - low) * STEPS_PER_DECADE + 1, dtype=gram.dtype).to(gram)
+    steps = (high - low) * STEPS_PER_DECADE + 1
+    ridges = gram.trace() * torch.logspace(low, high, steps, dtype=gram.dtype, device=gram.device)
     unexplained = (1 - (signal / (values + ridges[:, None])).sum(1)).clamp(min=1e-12)
     scores = -rows / 2 * unexplained.log() - (values / ridges[:, None]).log1p().sum(1) / 2
 
@@ -101,7 +103,9 @@ def principal_axes(gram: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     probes = rows + 16
     if probes < 0.7 * len(gram) and len(gram) > 256:
         # A few more random probes than the rank span the whole range, and leave a smaller problem to solve.
-        random = torch.randn(len(gram), probes, dtype=gram.dtype, generator=torch.Generator().manual_seed(0))
+        random = torch.randn(
+            len(gram), probes, dtype=gram.dtype, device=HOST, generator=torch.Generator().manual_seed(0)
+        )
         span = torch.linalg.qr(gram @ random.to(gram.device)).Q
         values, vectors = torch.linalg.eigh(span.T @ gram @ span)
         vectors = span @ vectors

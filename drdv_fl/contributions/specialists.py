@@ -1,5 +1,7 @@
 """Which parties alone hold some classes, or a region of the inputs."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -38,4 +40,4 @@ def _distinctness(moments: Moments) -> Tensor:
     pooled.diagonal().add_(1e-4 * total)
     explained = (torch.linalg.solve(pooled, offsets.T).T * offsets).sum(1) * total / (rows * (total - rows))
     spread = trace(moments.within()[0]) / rows
-    return torch.as_tensor(explained / (spread / spread.quantile(0.5)).nan_to_num(1).clamp(min=1) ** SPREAD_POWER)
+    return cast(Tensor, explained / (spread / spread.quantile(0.5)).nan_to_num(1).clamp(min=1) ** SPREAD_POWER)

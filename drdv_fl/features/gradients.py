@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import batch_bytes
+from drdv_fl.arrays import HOST, batch_bytes
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, blaming_the_model, exact_autograd, forward, private_copy
@@ -39,10 +39,11 @@ class RowGradients:
         with exact_autograd(device):
             self.net, self.outputs = private_copy(model, seed, rows[:PROBE_ROWS].finite(), device)
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
-            if device.type == "cpu":
+            self.device = next(self.net.parameters()).device
+            if self.device.type == "cpu":
                 _try_channels_last(self.net, rows[:PROBE_ROWS].to(self.net))
-        torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8)  # its pages are never touched
-        self._device, self._can_vmap = device, True
+        torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8, device=HOST)  # its pages are never touched
+        self._can_vmap = True
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.net.modules())
         self._layouts: dict[Any, dict[str, bool]] = {}  # by a tape's signature
         self._chunk_rows: dict[Any, int] = {}  # by the shapes of a row
@@ -52,7 +53,7 @@ class RowGradients:
 
         Factors are multiplied out only then, so `use` runs in full precision too.
         """
-        with exact_autograd(self._device, self._recurrent):
+        with exact_autograd(self.device, self._recurrent):
             return list(starmap(use, self._chunks(rows.finite().to(self.net))))
 
     def _chunks(self, rows: Inputs) -> Iterator[tuple[int, dict[str, Gradient]]]:
@@ -63,7 +64,7 @@ class RowGradients:
             if not (rest := {name: p for name, p in self.parameters.items() if name not in fast}):
                 yield len(chunk), fast
                 continue
-            size = max(1, batch_bytes(self._device, MAX_CHUNK_BYTES // 2) // sum(p.nbytes for p in rest.values()))
+            size = max(1, batch_bytes(self.device, MAX_CHUNK_BYTES // 2) // sum(p.nbytes for p in rest.values()))
             for start, part in zip(range(0, len(chunk), size), chunk.split(size), strict=True):
                 slow: dict[str, Gradient] = {name: [Formed(x)] for name, x in self._general(rest, part).items()}
                 some = slice(start, start + size)
@@ -80,7 +81,7 @@ class RowGradients:
         with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
             forward(self.net, row)
         on_cpu = max(CHUNK_BYTES, CHUNK_PER_WEIGHTS * sum(p.nbytes for p in self.net.parameters()))
-        budget = batch_bytes(self._device, min(on_cpu, MAX_CHUNK_BYTES))
+        budget = batch_bytes(self.device, min(on_cpu, MAX_CHUNK_BYTES))
         return max(2, budget // (2**12 + sum(tensor.nbytes for tensor in (*kept.values(), *row.tensors))))
 
     def _fast(self, rows: Inputs) -> dict[str, Gradient]:

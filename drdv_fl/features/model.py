@@ -3,13 +3,14 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from drdv_fl.arrays import HOST
 from drdv_fl.errors import InputError, PartyError
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.flags import Flag
@@ -46,25 +47,40 @@ def copied(net: nn.Module) -> nn.Module:
     return twin
 
 
+def instance(model: ModelSource) -> nn.Module:
+    """The model itself, or what its factory makes. That draws on the CPU, since a card gives other random numbers."""
+    with HOST:
+        made = model if isinstance(model, nn.Module) else model()
+    if not isinstance(made, nn.Module):
+        raise PartyError(Flag.BAD_MODEL, f"The model factory returned a {type(made).__name__}, not a Module.")
+    return made
+
+
 def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> tuple[nn.Module, int]:
     """Copy an instance, or call a factory under `seed`, and try the result on a few `rows`.
 
-    Returns the network in evaluation mode and at least single precision, and its number of outputs.
+    Returns the network in evaluation mode and at least single precision, and its number of outputs. It lies on
+    `device`, unless it runs only on the CPU: many a model makes tensors of its own on one fixed device.
     """
     with seeded(seed):
-        made = model if isinstance(model, nn.Module) else model()
-        if not isinstance(made, nn.Module):
-            raise PartyError(Flag.BAD_MODEL, f"The model factory returned a {type(made).__name__}, not a Module.")
-        net = copied(made).cpu()
+        net = copied(instance(model)).cpu()
         net.eval()
         if not any(p.requires_grad for p in net.parameters()):
             raise PartyError(Flag.BAD_MODEL, "The model has no trainable parameter.")
         if any(p.dtype in (torch.float16, torch.bfloat16) for p in net.parameters()):
             net.float()
-        # Lazy layers draw their weights in this first pass, so it runs under the seed and on the CPU.
-        with blaming_the_model(rows), torch.no_grad():
-            output = forward(net, rows.to(net))
-    return net.to(device), output.shape[1]
+        # Lazy layers draw their weights in the first pass, so it runs under the seed and on the CPU.
+        outputs, failures = {}, []
+        for place in dict.fromkeys([HOST, device]):
+            try:
+                with blaming_the_model(rows), torch.no_grad():
+                    outputs[place] = forward(net.to(place), rows.to(net)).shape[1]
+            except PartyError as failure:
+                failures.append(failure)
+    if not outputs:
+        raise failures[0]
+    place, count = outputs.popitem()
+    return net.to(place), count
 
 
 @contextmanager
@@ -101,7 +117,7 @@ def output_matrix(output: Any, rows: int) -> Tensor:
             Flag.BAD_MODEL,
             f"The model must return a tensor with one row per input row, or hold one as 'logits'. Got {got}.",
         )
-    return torch.as_tensor(output.reshape(rows, -1))
+    return cast(Tensor, output.reshape(rows, -1))
 
 
 def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:

@@ -46,7 +46,7 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
         return count, chunk | {name: [Formed(formed(chunk[name], count, p))] for name, p in whole.items()}
 
     chunks = gradients.map(kept, rows)
-    kernel = torch.zeros(len(rows), len(rows), dtype=torch.float64, device=device)
+    kernel = torch.zeros(len(rows), len(rows), dtype=torch.float64, device=gradients.device)
     for name, parameter in gradients.parameters.items():
         parts = [(count, chunk.pop(name)) for count, chunk in chunks]
         if all(_is_one_product(gradient) for _, gradient in parts):

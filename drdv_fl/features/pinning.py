@@ -5,7 +5,7 @@ import hashlib
 from torch import Tensor, nn
 
 from drdv_fl.features.kernels import Kernel
-from drdv_fl.features.model import ModelSource, check_model_source
+from drdv_fl.features.model import ModelSource, check_model_source, instance
 from drdv_fl.randomness import seeded
 
 
@@ -28,7 +28,7 @@ def weights_hash(model: ModelSource | Kernel) -> str | None:
 
 def _parameters(model: ModelSource, seed: int) -> dict[str, Tensor]:
     with seeded(seed):
-        net = model if isinstance(model, nn.Module) else model()
+        net = instance(model)
     return {name: p.detach().float().cpu() for name, p in net.named_parameters() if not nn.parameter.is_lazy(p)}
 
 

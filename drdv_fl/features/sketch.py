@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import batch_bytes
+from drdv_fl.arrays import batch_bytes, sent
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
@@ -32,11 +33,11 @@ class Features:
         if isinstance(model, Kernel):
             model = partial(model.network, rows.tensors[0][0].numel(), size)
         self.gradients = RowGradients(model, seed, rows, device)
-        self._sketch = Sketch(self.gradients.parameters, size, key)
+        self._sketch, self._device = Sketch(self.gradients.parameters, size, key), device
 
     def __call__(self, rows: Inputs) -> Tensor:
         chunks = self.gradients.map(self._sketch, rows)
-        return chunks[0] if len(chunks) == 1 else torch.cat(chunks)
+        return sent(chunks[0] if len(chunks) == 1 else torch.cat(chunks), self._device)
 
 
 class Sketch:
@@ -85,8 +86,8 @@ class Sketch:
     def _spectrum(self, factor: Tensor, hashed: Hash) -> Tensor:
         buckets, signs = hashed
         sketch = self._like.new_zeros(*factor.shape[:2], self.size)
-        return torch.as_tensor(
-            torch.fft.rfft(sketch.scatter_add_(2, buckets.expand_as(factor), (factor * signs).to(sketch)))
+        return cast(
+            Tensor, torch.fft.rfft(sketch.scatter_add_(2, buckets.expand_as(factor), (factor * signs).to(sketch)))
         )
 
 

@@ -43,7 +43,7 @@ class Tape:
         self._found = backward(torch.ones_like(output), self._indexes)
         if self._indexes:
             # The order of the rows may then depend on their values, so every row of every chunk is traced.
-            weights = torch.arange(len(rows)).to(output).cos()
+            weights = torch.arange(len(rows), dtype=output.dtype, device=output.device).cos()
             moved = {node for node, x in backward(weights).items() if not _in_order(self._found[node], x, weights)}
             self._uses = {name: uses for name, uses in self._uses.items() if not moved & {node for node, _ in uses}}
 

@@ -13,7 +13,7 @@ from torch import nn
 from drdv_fl import limits
 from drdv_fl.arrays import Device
 from drdv_fl.errors import InputError, PartyError
-from drdv_fl.features.model import ModelSource, copied
+from drdv_fl.features.model import ModelSource, copied, instance
 from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
@@ -127,7 +127,7 @@ class _ContributingApp(ClientApp):
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
-    net = copied(model if isinstance(model, nn.Module) else model())
+    net = copied(instance(model))
     try:
         net.load_state_dict(weights.to_torch_state_dict())
     except (RuntimeError, TypeError, ValueError) as error:

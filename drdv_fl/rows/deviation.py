@@ -1,7 +1,7 @@
 """The model deviation of single rows and of groups (Lin et al., ICML 2024)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -67,4 +67,4 @@ def _by_cholesky(kernel: Tensor, labels: Tensor, ridge: float) -> Tensor | None:
     sandwich = diagonal - ridge * inverse.norm(dim=0).square()
     if not (EPSILON * size * diagonal.max() * diagonal < 1e-7 * sandwich).all():
         return None
-    return torch.as_tensor((inverse.mT @ labels).norm(dim=1) * sandwich.sqrt() / diagonal)
+    return cast(Tensor, (inverse.mT @ labels).norm(dim=1) * sandwich.sqrt() / diagonal)

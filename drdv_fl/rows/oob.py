@@ -80,7 +80,7 @@ def data_oob(model: Any, X: Any, y: Any = None, *, score: Score | None = None, r
 
 
 def _labels(y: Any, rows: int, model: Any) -> NDArray[Any]:
-    labels = np.asarray(y.numpy(force=True) if _is_torch(y, "Tensor") else y)
+    labels = _array(y)
     if labels.shape[:1] != (rows,) or labels.ndim > 2:
         raise InputError(f"y must hold the labels of the {rows:,} rows of X, got shape {labels.shape}.")
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
@@ -125,7 +125,7 @@ def _predict(learner: Any, X: Any, truth: NDArray[Any], classes: bool, names: ND
     if isinstance(learner, BaseDecisionTree) and isinstance(X, np.ndarray):
         return np.asarray(learner.predict(X.astype(np.float32, copy=False), check_input=False))
     if hasattr(learner, "predict") or not _is_torch(learner, "Module"):
-        return np.asarray(getattr(learner, "predict", learner)(X))
+        return _array(getattr(learner, "predict", learner)(X))
     from drdv_fl.features.model import run_network  # only those who bring a network pay for importing torch
 
     outputs = run_network(learner, X, NETWORK_BATCH_ROWS)
@@ -176,6 +176,10 @@ def _checked(scores: Any, rows: int) -> NDArray[np.float64]:
     if values.shape[:1] != (rows,) or np.isnan(values).any():
         raise InputError(f"score must give a number, not NaN, for each of {rows:,} rows. Got shape {values.shape}.")
     return values if values.ndim == 1 else np.asarray(values.reshape(rows, -1).mean(1))
+
+
+def _array(values: Any) -> NDArray[Any]:
+    return np.asarray(values.numpy(force=True) if _is_torch(values, "Tensor") else values)
 
 
 def _is_torch(value: Any, kind: str) -> bool:

@@ -1,7 +1,7 @@
 """Choosing a subset of rows to train on."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -63,9 +63,7 @@ def _fitting(kernel: Tensor, labels: Tensor, ridge: float, count: int) -> Tensor
 
     def gains(rows: Tensor, variances: Tensor, own: Tensor) -> Tensor:
         moves = own / (variances.clamp(min=0) + ridge)[:, None]
-        return torch.as_tensor(
-            2 * (moves * (rows @ residuals)).sum(1) - (moves.norm(dim=1) * rows.norm(dim=1)).square()
-        )
+        return cast(Tensor, 2 * (moves * (rows @ residuals)).sum(1) - (moves.norm(dim=1) * rows.norm(dim=1)).square())
 
     while len(chosen) < count:
         ranked = gains(covariance, covariance.diagonal(), residuals) + taken

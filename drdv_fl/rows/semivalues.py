@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from drdv_fl.arrays import Device, like
+from drdv_fl.arrays import HOST, Device, like
 from drdv_fl.errors import InputError
 from drdv_fl.rows.arguments import checked_problem, grouped
 from drdv_fl.rows.deviation import deviations
@@ -40,11 +40,11 @@ def deviation_semivalues(
     if samples < 1:
         raise InputError(f"samples must be at least 1, got {samples}.")
     members = None if groups is None else grouped(groups, len(kernel))
-    players = list(members.values()) if members else torch.arange(len(kernel)).split(1)
+    players = list(members.values()) if members else torch.arange(len(kernel), device=HOST).split(1)
     values = kernel.new_zeros(len(players))
     for coalition, weights in _coalitions(len(players), shapley, samples, np.random.default_rng(seed)):
         rows = torch.cat([players[p] for p in coalition])
-        parts = torch.arange(len(rows)).split([len(players[p]) for p in coalition]) if members else None
+        parts = torch.arange(len(rows), device=HOST).split([len(players[p]) for p in coalition]) if members else None
         found = deviations(kernel[rows[:, None], rows], labels[rows], ridge, parts)
         values[coalition] += found * found.new_tensor(weights)
     return dict(zip(members, values.tolist(), strict=True)) if members else like(values, K)

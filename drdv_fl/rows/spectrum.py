@@ -7,11 +7,12 @@ ridge, so nothing is divided by it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import sent
+from drdv_fl.arrays import HOST, sent
 from drdv_fl.errors import InputError
 
 EPSILON = torch.finfo(torch.float64).eps
@@ -46,7 +47,7 @@ class Spectrum:
         # Small results, if kept between the chunks' large buffers, would stop the allocator from reusing those.
         inverse, found = 1 / (self.values + ridge), self.values.new_empty(len(self.labels))
         weights = torch.stack([torch.ones_like(inverse), inverse, self.values * inverse.square()], dim=1)
-        for some, vectors, residuals in self._chunks(torch.arange(len(found))):
+        for some, vectors, residuals in self._chunks(torch.arange(len(found), device=HOST)):
             alpha = vectors @ (inverse[:, None] * self.projected)
             length, diagonal, sandwich = (vectors.square() @ weights).T
             outside = 1 - length > self.tolerance
@@ -68,7 +69,7 @@ class Spectrum:
         system, alpha = reach @ vectors.T, reach @ self.projected
         system = torch.where(outside, null.diag() + ridge * system, system)
         alpha = torch.where(outside, basis.T @ block[:, rank:] + ridge * alpha, alpha)
-        return torch.as_tensor((self.values.sqrt()[:, None] * (reach.T @ torch.linalg.solve(system, alpha))).norm())
+        return cast(Tensor, (self.values.sqrt()[:, None] * (reach.T @ torch.linalg.solve(system, alpha))).norm())
 
     def _chunks(self, rows: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """Some of the positions, and those rows of U and of the part of Y that no model can fit."""

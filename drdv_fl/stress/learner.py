@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drdv_fl.errors import InputError
+from drdv_fl.features.model import instance
 from drdv_fl.randomness import seeded
 from drdv_fl.stress.population import Draw, Rows, pooled
 
@@ -33,7 +34,7 @@ class Learner:
 
     def fresh(self, seed: int) -> nn.Module:
         with seeded(seed):
-            return self._model().float()
+            return instance(self._model).cpu().float()
 
     def trained(self, parties: Mapping[str, Rows], seed: int) -> nn.Module:
         """Ten epochs of Adam on the parties' pooled rows, at a rate that falls to zero."""

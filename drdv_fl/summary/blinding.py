@@ -1,6 +1,7 @@
 """The secret rotation that hides the feature space from the server."""
 
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 import torch
@@ -22,4 +23,4 @@ def rotation(size: int, key: bytes, device: torch.device) -> Tensor:
     """A uniformly random orthogonal matrix: the QR factor of a Gaussian one, with R's diagonal made positive."""
     uniform = ((keyed_words(key, "rotation", size * size) >> 12).astype(np.float64) + 0.5) / 2**52
     q, r = torch.linalg.qr(torch.special.ndtri(torch.from_numpy(uniform).to(device)).view(size, size))
-    return torch.as_tensor(q * r.diagonal().sign())
+    return cast(Tensor, q * r.diagonal().sign())

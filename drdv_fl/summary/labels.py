@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from drdv_fl.arrays import HOST
 from drdv_fl.errors import ConsortiumError, PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.limits import MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_CLASS_ROWS, Task
@@ -47,7 +48,7 @@ def label_matrix(y: Any, task: Task | None) -> Tensor:
     names, codes = np.unique(_Classes(None).checked(labels), return_inverse=True)
     if len(names) > MAX_OUTPUTS:
         raise PartyError(Flag.BAD_LABELS, f"There may be at most {MAX_OUTPUTS} classes. Is task='regression' meant?")
-    return torch.eye(len(names), dtype=torch.float64)[codes]
+    return torch.from_numpy(np.eye(len(names))[codes])
 
 
 def _are_values(labels: NDArray[Any], task: Task | None) -> bool:
@@ -156,12 +157,12 @@ class _Classes:
                 f"There may be at most {MAX_OUTPUTS} classes, with names of at most {MAX_NAME_LENGTH} characters.",
             )
         column = {name: position for position, name in enumerate(self._counts)}
-        tensors = [*carried, torch.tensor([column[name] for name in names])[places]]
+        tensors = [*carried, torch.from_numpy(np.array([column[name] for name in names])[places])]
         if self._held:
             tensors, self._held = [torch.cat(pair) for pair in zip(self._held, tensors, strict=True)], []
-        if not (ready := torch.tensor(list(self._counts.values()))[tensors[-1]] >= MIN_CLASS_ROWS).all():
+        if not (ready := torch.tensor(list(self._counts.values()), device=HOST)[tensors[-1]] >= MIN_CLASS_ROWS).all():
             tensors, self._held = [tensor[ready] for tensor in tensors], [tensor[~ready] for tensor in tensors]
-        return tensors[:-1], torch.eye(len(column), dtype=torch.float64)[tensors[-1]]
+        return tensors[:-1], torch.eye(len(column), dtype=torch.float64, device=HOST)[tensors[-1]]
 
     def finish(self) -> tuple[tuple[str, ...], list[int]]:
         # Sorted by name, since the order of first appearance would give away the first rows' labels.

@@ -48,10 +48,9 @@ class Census(_Counter):
 
     def marks(self, inputs: Sequence[Tensor], labels: NDArray[Any]) -> Tensor:
         flat = labels.reshape(len(labels), -1)
-        if flat.dtype.kind in "biuf":
-            numbers = torch.from_numpy(flat.astype(np.float64))
-        else:
-            numbers = torch.tensor([[zlib.crc32(repr(row).encode())] for row in flat.tolist()]).double()
+        if flat.dtype.kind not in "biuf":
+            flat = np.array([[zlib.crc32(repr(row).encode())] for row in flat.tolist()])
+        numbers = torch.from_numpy(flat.astype(np.float64))
         both = torch.stack([super().marks(inputs, labels), _hashed(numbers, self._key + b"labels")], dim=1)
         return _hashed(both, self._key + b"both")
 

@@ -8,8 +8,9 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestClassifier
 
-from drdv_fl import ConsortiumError, InputError, RewardPolicy, allocate, value_parties, write_report
+from drdv_fl import RBF, ConsortiumError, InputError, RewardPolicy, allocate, value_parties, write_report
 from drdv_fl.contributions.gains import game_ridge
 from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.contributions.screen import gather_pool
@@ -90,10 +91,20 @@ def test_blinding_changes_no_figure(monkeypatch, task, coalitions):
     parties = cases.parties((50, 60, 70, 80, 90, 100), task=task)
     blinded = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
     for module in ("gram", "blinding"):
-        monkeypatch.setattr(f"drdv_fl.summary.{module}.rotation", lambda size, *_: torch.eye(size).double())
+        monkeypatch.setattr(
+            f"drdv_fl.summary.{module}.rotation", lambda size, _, device: torch.eye(size).double().to(device)
+        )
     plain = value_parties(cases.net64, parties, features=96, coalitions=coalitions)
     assert_same(plain, blinded)
     assert all(plain.intervals[name] == pytest.approx(blinded.intervals[name], abs=1e-6) for name in parties)
+
+
+@pytest.mark.parametrize("model", [cases.wide_net, RBF(4), RandomForestClassifier(5)])
+def test_the_callers_default_device_changes_nothing(model):
+    parties = cases.noisy_parties((60, 70, 80))
+    plain = value_parties(model, parties, device="cpu")
+    with torch.device("meta"):
+        assert value_parties(model, parties, device="cpu").shares == plain.shares
 
 
 def test_sampled_gains_lie_within_their_standard_errors_of_the_exact_ones():
