@@ -143,7 +143,8 @@ def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[No
     try:
         for setting in settings:
             setattr(*setting)
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device.type, enabled=False):
+        on_host, on_device = (torch.autocast(place.type, enabled=False) for place in (HOST, device))
+        with torch.inference_mode(False), torch.enable_grad(), on_host, on_device:
             yield
     finally:
         for setting in before:
