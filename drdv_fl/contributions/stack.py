@@ -51,7 +51,9 @@ class Stack:
         square = ((pooled @ axes) * axes).sum() / pooled[-1, -1]
         basis = torch.nn.functional.pad(axes, (0, 1))
         basis[-1, :-1] -= mean
-        basis /= (square - mean @ mean).clamp(min=1e-12 * square).sqrt()
+        # If all rows are alike, their variance is rounding, which must not be magnified into a signal.
+        variance = square - mean @ mean
+        basis /= torch.where(variance > 1e-14 * square, variance.clamp(min=1e-12 * square), torch.inf).sqrt()
         basis[-1, -1] = 1
         gram = basis.new_empty(len(self.rows), basis.shape[1], basis.shape[1])
         for whole, reduced in zip(self, gram, strict=True):

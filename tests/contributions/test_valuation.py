@@ -177,6 +177,13 @@ def test_degenerate_consortia_get_finite_shares_and_intervals(scale, model, labe
     assert all(0 <= low <= v.shares[name] <= high <= 1 for name, (low, high) in v.intervals.items())
 
 
+@given(seed=st.integers(0, 999), sizes=st.lists(st.sampled_from([20, 40, 300]), min_size=2, max_size=4))
+def test_inputs_that_never_vary_split_equally(seed, sizes):
+    parties = {name: (0 * X + seed % 3, X[:, 0]) for name, (X, _) in cases.noisy_parties(sizes).items()}
+    v = value_parties(lambda: torch.nn.Linear(12, 2), parties, features=32, seed=seed)
+    assert set(v.agreement.values()) == {0} and v.shares == pytest.approx(dict.fromkeys(parties, 1 / len(sizes)))
+
+
 def test_parties_that_all_hold_one_class_split_equally():
     v = value({name: (X, 0 * y) for name, (X, y) in cases.parties().items()})
     assert v.evidence == 0 and v.shares == pytest.approx(dict.fromkeys("abc", 1 / 3))
