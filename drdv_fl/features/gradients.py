@@ -14,7 +14,7 @@ from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, blaming_the_model, exact_autograd, forward, private_copy
 from drdv_fl.features.tape import Tape
-from drdv_fl.features.terms import Formed, Gradient, formed, taken
+from drdv_fl.features.terms import Formed, Gradient, formed, safe_with_channels_last, taken
 
 T = TypeVar("T")
 
@@ -129,7 +129,9 @@ def _agree(fast: Tensor, slow: Tensor, floor: Tensor) -> bool:
 def _try_channels_last(net: nn.Module, rows: Inputs) -> None:
     """A CPU convolves and pools images faster in that layout, but a model that calls `view` may not run in it."""
     convolutions = [layer for layer in net.modules() if isinstance(layer, nn.Conv2d)]
-    for layout in (torch.channels_last, torch.contiguous_format) if convolutions else ():
+    if not convolutions or not all(safe_with_channels_last(x.weight.shape, x.stride) for x in convolutions):
+        return
+    for layout in (torch.channels_last, torch.contiguous_format):
         for layer in convolutions:
             layer.weight.data = layer.weight.data.clone(memory_format=layout)
         with suppress(RuntimeError):

@@ -1,7 +1,7 @@
 """A keyed sketch of per-row gradients, whose inner products estimate the NTK without bias."""
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
-from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, Term, taken
+from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, taken
 from drdv_fl.randomness import keyed_words
 
 Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
@@ -70,7 +70,7 @@ class Sketch:
             for some in (slice(start, start + step) for start in range(0, rows, step)):
                 part = term if step >= rows else taken(term, some)
                 if not convolve:
-                    values, entries = hashes.with_entries(part)
+                    values, entries = hashes.with_entries(part.formed())
                     halves[some].scatter_add_(1, entries.expand_as(values), values.to(halves))
                     continue
                 outer = part.outer()  # type: ignore[union-attr]
@@ -96,6 +96,7 @@ class _ParameterHash:
 
     def __init__(self, parameter: Tensor, size: int, key: bytes, label: str) -> None:
         self._size, self.length = size, parameter.numel()
+        self._entries: dict[tuple[torch.Size, tuple[int, ...]], Tensor] = {}  # by a gradient's shape and layout
         height = len(parameter) if parameter.ndim else 1
         self.axes = [
             _axis_hash(length, size, key, f"{label}/{axis}", parameter)
@@ -108,20 +109,12 @@ class _ParameterHash:
         quicker = positions * each < self.length * (1 + positions * PRODUCT_COST) and each < self.length
         return int(positions * each) if quicker else 0
 
-    def with_entries(self, term: Term) -> tuple[Tensor, Tensor]:
-        """The term's values, (rows, length), and where each goes, (length,)."""
-        # An outer product is formed several times faster if its last axis is the longer one.
-        if isinstance(term, Outer) and term.left.shape[2] > term.right.shape[2]:
-            return Outer(term.right, term.left).formed(), self._by_column
-        return term.formed(), self._by_row
-
-    @cached_property
-    def _by_row(self) -> Tensor:
-        return self.of_rows(slice(None)).flatten()
-
-    @cached_property
-    def _by_column(self) -> Tensor:
-        return self.of_rows(slice(None)).T.flatten()
+    def with_entries(self, formed: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradients as they lie in memory, (rows, length), and where each value goes, (length,)."""
+        shape, order = formed.shape[1:], (0, *sorted(range(1, formed.ndim), key=formed.stride, reverse=True))
+        if (shape, order) not in self._entries:
+            self._entries[shape, order] = self.of_rows(slice(None)).view(1, *shape).permute(order).flatten()
+        return formed.permute(order).flatten(1), self._entries[shape, order]
 
     def of_rows(self, rows: Tensor | slice) -> Tensor:
         """For each entry in those rows of the matrix, its bucket, in the second half if its sign is negative."""

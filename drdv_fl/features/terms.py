@@ -1,16 +1,18 @@
-"""The forms in which a parameter's per-row gradients are kept. Every tensor has the rows on its first axis."""
+"""The forms in which a parameter's per-row gradients are kept. Every tensor has the rows on its first axis.
+
+A term's `formed()`, flattened from its second axis on, is in the parameter's order. Its memory may be in any other.
+"""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import grad
 
-# Grouped convolutions are slow on few channels. Patches are copied in pieces that stay in a CPU's cache.
-FEW_CHANNELS = 8
-PATCH_VALUES = 2**20
+FEW_CHANNELS = 8  # on fewer, a grouped convolution is slow unless the channels come last in memory
+CACHED_VALUES = 2**21  # what is copied goes in pieces that stay in a CPU's cache
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Outer:
         return self
 
     def formed(self) -> Tensor:
-        return (self.left.mT * self.right if self.positions == 1 else self.left.mT @ self.right).flatten(1)
+        if self.left.shape[2] > self.right.shape[2]:  # several times faster with the longer axis last in memory
+            return Outer(self.right, self.left).formed().mT
+        return self.left.mT * self.right if self.positions == 1 else self.left.mT @ self.right
 
 
 @dataclass(frozen=True)
@@ -64,16 +68,50 @@ class Convolved:
         return Outer(self.left.flatten(2).mT, patches.reshape(len(patches), -1, int(self.positions)).mT)
 
     def formed(self) -> Tensor:
-        rows, channels = self.right.shape[:2]
-        if self.groups == 1 and (channels < FEW_CHANNELS or self.left.is_cuda):
-            step = rows if self.left.is_cuda else 1 + PATCH_VALUES // (self.right[0].numel() * math.prod(self.kernel))
-            return torch.cat([taken(self, slice(i, i + step)).outer().formed() for i in range(0, rows, step)])
-        # Side by side as the groups of one convolution, the rows' gradients stay apart.
-        weight: Any = getattr(grad, f"conv{len(self.kernel)}d_weight")
-        shape = rows * self.left.shape[1], channels // self.groups, *self.kernel
-        right, left = (tensor.flatten(0, 1)[None] for tensor in (self.right, self.left))
-        found: Tensor = weight(right, shape, left, self.stride, self.padding, self.dilation, rows * self.groups)
-        return found.reshape(rows, -1)
+        if self.left.is_cuda:
+            return self.outer().formed() if self.groups == 1 else self._grouped()
+        images = self.left[0].numel() + self.right[0].numel()
+        # With the channels last the images are not reordered, but the result is, and slowly.
+        last = self.left.dtype == torch.float32 and self.left.is_contiguous(memory_format=torch.channels_last)
+        if last and 2 * math.prod(self._shape) < images and safe_with_channels_last(self._shape, self.stride):
+            return self._in_pieces(images, lambda piece: piece._grouped(torch.channels_last))
+        if self.groups == 1 and self.right.shape[1] < FEW_CHANNELS:
+            patches = int(self.positions) * math.prod(self._shape[1:])
+            return self._in_pieces(patches, lambda piece: piece.outer().formed())
+        return self._grouped()
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self.left.shape[1], self.right.shape[1] // self.groups, *self.kernel
+
+    def _in_pieces(self, copied_a_row: int, form: Callable[["Convolved"], Tensor]) -> Tensor:
+        step = max(1, CACHED_VALUES // copied_a_row)
+        parts = [form(taken(self, slice(start, start + step))) for start in range(0, len(self.left), step)]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _grouped(self, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
+        """Side by side as the groups of one convolution, the rows' gradients stay apart."""
+        rows, (outputs, *rest) = len(self.left), self._shape
+        left, right = (_side_by_side(images, layout) for images in (self.left, self.right))
+        # Only the weight's shape is read, and torch.nn.grad would spend time on filling one.
+        weight = torch.empty(rows * outputs, *rest, dtype=left.dtype, device=left.device, memory_format=layout)
+        geometry = self.stride, self.padding, self.dilation, False, [0] * len(self.kernel), rows * self.groups
+        found: list[Tensor] = torch.ops.aten.convolution_backward(
+            left, right, weight, None, *geometry, [False, True, False]
+        )
+        return found[1].view(rows, *self._shape)
+
+
+def safe_with_channels_last(weight: Sequence[int], stride: Sequence[int]) -> bool:
+    """In that layout, oneDNN writes out of bounds for the gradient of a strided 1 x 1 kernel on a few channels."""
+    return max(weight[2:]) > 1 or max(stride) == 1 or weight[1] % 16 == 0
+
+
+def _side_by_side(images: Tensor, layout: torch.memory_format) -> Tensor:
+    """One image with the channels of all."""
+    if layout == torch.channels_last:
+        return images.movedim((0, 1), (-2, -1)).contiguous().flatten(-2)[None].movedim(-1, 1)
+    return images.contiguous().flatten(0, 1)[None]
 
 
 @dataclass(frozen=True)
@@ -86,7 +124,7 @@ class Lookup:
 
     def formed(self) -> Tensor:
         table = self.values.new_zeros(len(self.values), self.height, self.values.shape[2])
-        return table.scatter_add_(1, self.indices[:, :, None].expand_as(self.values), self.values).flatten(1)
+        return table.scatter_add_(1, self.indices[:, :, None].expand_as(self.values), self.values)
 
 
 Term = Formed | Outer | Convolved | Lookup
@@ -108,5 +146,5 @@ def merged(gradient: Gradient) -> Gradient:
 
 def formed(gradient: Gradient, rows: int, parameter: Tensor) -> Tensor:
     """(rows, size)."""
-    parts = [term.formed() for term in gradient]
+    parts = [term.formed().flatten(1) for term in gradient]
     return sum(parts[1:], parts[0]) if parts else parameter.new_zeros(rows, parameter.numel())
