@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,15 @@ def paper_cnn(channels: int, side: int) -> nn.Module:
         return [nn.Conv2d(inputs, outputs, 5, padding=2, bias=False), nn.ReLU(), nn.MaxPool2d(2)]
 
     return nn.Sequential(*block(channels, 16), *block(16, 32), nn.Flatten(), nn.Linear(2 * side**2, 10, bias=False))
+
+
+def narrow_cnn() -> nn.Module:
+    """Its gradients are small beside its activations, so that forming them costs a peer little."""
+    widths = [3, 32, 32, 64, 64]
+    layers = [nn.Sequential(nn.Conv2d(a, b, 3, padding=1), nn.ReLU()) for a, b in pairwise(widths)]
+    return nn.Sequential(
+        *layers[:2], nn.MaxPool2d(2), *layers[2:], nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 2)
+    )
 
 
 class Residual(nn.Module):
@@ -60,6 +70,7 @@ CASES: dict[str, Callable[[], tuple[nn.Module, Tensor]]] = {
     "MLP, 784 inputs": lambda: (paper_mlp(784, 10), torch.randn(4096, 784)),
     "CNN, 1 x 28 x 28": lambda: (paper_cnn(1, 28), torch.randn(2048, 1, 28, 28)),
     "CNN, 3 x 32 x 32": lambda: (paper_cnn(3, 32), torch.randn(1024, 3, 32, 32)),
+    "narrow CNN, 3 x 32 x 32": lambda: (narrow_cnn(), torch.randn(512, 3, 32, 32)),
     "ResNet-18, 3 x 32 x 32": lambda: (resnet18(), torch.randn(128, 3, 32, 32)),
     "ResNet-18, 3 x 224 x 224": lambda: (resnet18(), torch.randn(16, 3, 224, 224)),
     "transformer, 32 tokens": lambda: (Transformer(), torch.randint(8000, (512, 32))),
