@@ -1,5 +1,6 @@
 """What the server learns about one party."""
 
+import mmap
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -53,7 +54,10 @@ def triangle(width: int) -> int:
 
 
 def pack(gram: Tensor) -> Tensor:
-    return torch.from_numpy(gram.cpu().numpy()[np.tri(len(gram), dtype=bool)])
+    # In pages of its own. On the heap, each would take the place of a whole matrix, and waste the other half.
+    packed = np.frombuffer(mmap.mmap(-1, 8 * triangle(len(gram)), access=mmap.ACCESS_COPY), dtype=np.float64)
+    packed[:] = gram.cpu().numpy()[np.tri(len(gram), dtype=bool)]
+    return torch.from_numpy(packed)
 
 
 def unpack(packed: Tensor, out: Tensor) -> Tensor:
