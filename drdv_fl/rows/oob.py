@@ -17,7 +17,7 @@ from drdv_fl.errors import InputError
 
 Score = Callable[[NDArray[Any], NDArray[Any]], Any]
 
-THREADS_FROM_ROWS = 5000
+THREADS_FROM_ROWS = 10_000  # joblib looks for results only every 10 ms
 NETWORK_BATCH_ROWS = 1024
 
 
