@@ -134,10 +134,9 @@ def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[No
     cuDNN cannot differentiate a `recurrent` layer in evaluation mode, so it is then switched off.
     """
     backends: Any = torch.backends
-    settings: list[tuple[Any, str, Any]] = [
-        (x, "fp32_precision", "ieee")
-        for x in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul)
-    ]
+    on_card = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    on_cpu = backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn
+    settings: list[tuple[Any, str, Any]] = [(x, "fp32_precision", "ieee") for x in (*on_card, *on_cpu)]
     settings += [(backends.cudnn, "enabled", False)] * recurrent
     before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
     try:

@@ -81,6 +81,17 @@ def test_the_callers_autocast_changes_nothing(name):
             assert torch.equal(work(), plain)
 
 
+def test_the_callers_precision_for_convolutions_changes_nothing():
+    backend, seen = torch.backends.mkldnn.conv, set()
+    (model := nn.Conv2d(2, 3, 3)).register_forward_hook(lambda *_: seen.add(backend.fp32_precision))
+    before, backend.fp32_precision = backend.fp32_precision, "bf16"
+    try:
+        features(model, torch.ones(5, 2, 4, 4))
+        assert seen == {"ieee"} and backend.fp32_precision == "bf16"
+    finally:
+        backend.fp32_precision = before
+
+
 def test_a_lack_of_memory_is_not_blamed_on_the_model():
     def exhausted(*_):
         raise torch.OutOfMemoryError
