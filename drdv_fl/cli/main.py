@@ -26,8 +26,18 @@ app.add_typer(members.app)
 app.add_typer(accounts.app)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"drdv-fl {version('drdv-fl')}")
+        raise typer.Exit
+
+
 @app.callback()
-def main() -> None:
+def main(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
     """Value each hospital's data in a Flower federation, and split a reward by it."""
     os.environ["FLWR_TELEMETRY_ENABLED"] = "0"  # read when Flower is imported
     os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 from decimal import Decimal
+from importlib.metadata import version
 
 import pandas as pd
 import pytest
@@ -132,3 +133,8 @@ def test_imports_stay_light(statement, absent):
     script = f"import sys; {statement}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not set(absent) & set(loaded)
+
+
+def test_the_version_is_shown():
+    result = CliRunner().invoke(app, ["--version"])
+    assert result.exit_code == 0 and result.output == f"drdv-fl {version('drdv-fl')}\n"
