@@ -20,6 +20,8 @@ MIN_VARIANCE_RATIO = 1 / 50
 MAX_LABEL_RATIO = 300
 # Relative rounding allowed in a summary. The smallest ridge is well above it, so every fit is well posed.
 TOLERANCE = 1e-11
+# A variance of the features under this part of their mean square is rounding: all rows are alike.
+ROUNDED_VARIANCE = 1e-14
 
 
 class _Sizes(NamedTuple):
@@ -88,8 +90,9 @@ def outlying_labels(spreads: Mapping[str, float]) -> dict[str, Flag]:
 def _outlying_inputs(sizes: Mapping[str, _Sizes]) -> dict[str, Flag]:
     if not sizes:
         return {}
-    max_norm = MAX_NORM_RATIO * median(size.norm for size in sizes.values())
-    min_variance = MIN_VARIANCE_RATIO * median_low(size.variance for size in sizes.values())
+    norm, variance = median(s.norm for s in sizes.values()), median_low(s.variance for s in sizes.values())
+    max_norm = MAX_NORM_RATIO * norm
+    min_variance = MIN_VARIANCE_RATIO * variance if variance > ROUNDED_VARIANCE * norm else 0
     return {name: Flag.OUTLYING_INPUTS for name, s in sizes.items() if s.norm > max_norm or s.variance < min_variance}
 
 

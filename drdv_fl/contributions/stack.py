@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from drdv_fl.arrays import free_bytes
-from drdv_fl.contributions.admission import label_spread
+from drdv_fl.contributions.admission import ROUNDED_VARIANCE, label_spread
 from drdv_fl.contributions.moments import Moments, class_balance
 from drdv_fl.flags import Flag
 from drdv_fl.summary.labels import all_classes
@@ -51,9 +51,9 @@ class Stack:
         square = ((pooled @ axes) * axes).sum() / pooled[-1, -1]
         basis = torch.nn.functional.pad(axes, (0, 1))
         basis[-1, :-1] -= mean
-        # If all rows are alike, their variance is rounding, which must not be magnified into a signal.
         variance = square - mean @ mean
-        basis /= torch.where(variance > 1e-14 * square, variance.clamp(min=1e-12 * square), torch.inf).sqrt()
+        varies = variance > ROUNDED_VARIANCE * square  # rounding must not be magnified into a signal
+        basis /= torch.where(varies, variance.clamp(min=1e-12 * square), torch.inf).sqrt()
         basis[-1, -1] = 1
         gram = basis.new_empty(len(self.rows), basis.shape[1], basis.shape[1])
         for whole, reduced in zip(self, gram, strict=True):
