@@ -41,18 +41,24 @@ def semivalues(games: Games, strata: list[Tensor]) -> Estimate:
     of (2 c + (2 s / m - 1) mean(v)) C(m, s) / 2^(m - 1). So every coalition informs on every party.
     """
     parties, members = len(strata) - 1, torch.cat(strata)
-    worths = torch.cat([games(part) for part in members.split(COALITIONS_AT_ONCE)])
+    worths = torch.cat([games(part.double()) for part in members.split(COALITIONS_AT_ONCE)])
     sizes, counts, sampled, weights, chances = _constants(tuple(map(len, strata)), members.device)
-    stratum = members.sum(1).long()
     means = torch.segment_reduce(worths, "mean", lengths=counts[:, 0].long(), unsafe=True)
-    membership = (members - (sizes / parties)[stratum]).T
-    surprise = (worths - means[stratum]) / (counts - sampled)[stratum]
-    weighted, last = weights[stratum] * surprise, slice(-1 - parties, -1)
+    shapley, variance, banzhaf = worths.new_zeros(3, parties, worths.shape[1])
+    for part, worth in zip(members.split(COALITIONS_AT_ONCE), worths.split(COALITIONS_AT_ONCE), strict=True):
+        stratum = part.sum(1)
+        membership = (part.double() - (sizes / parties)[stratum]).T
+        surprise = (worth - means[stratum]) / (counts - sampled)[stratum]
+        weighted = weights[stratum] * surprise
+        shapley.addmm_(membership, weighted)
+        variance.addmm_(membership.square(), sampled[stratum] * weighted.square())
+        banzhaf.addmm_(membership, 2 * chances[stratum] * surprise)
+    last = slice(-1 - parties, -1)
     return Estimate(
-        shapley=(worths[-1] - worths[0]) / parties + membership @ weighted,
-        variance=membership.square() @ (sampled[stratum] * weighted.square()),
-        banzhaf=membership @ (2 * chances[stratum] * surprise) + (chances * (2 * sizes / parties - 1) * means).sum(0),
-        leave_one_out=worths[-1] - (1 - members[last]).T @ worths[last],
+        shapley=(worths[-1] - worths[0]) / parties + shapley,
+        variance=variance,
+        banzhaf=banzhaf + (chances * (2 * sizes / parties - 1) * means).sum(0),
+        leave_one_out=worths[-1] - (~members[last]).double().T @ worths[last],
     )
 
 
@@ -68,7 +74,7 @@ def _constants(counts: tuple[int, ...], device: torch.device) -> Tensor:
 
 
 def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, device: torch.device) -> list[Tensor]:
-    """About `budget` coalitions as rows of membership, for each size from 0 to `parties`.
+    """About `budget` coalitions as boolean rows of membership, for each size from 0 to `parties`.
 
     Sizes with at most `parties` coalitions are always complete. The others share the budget in proportion to
     1 / size, because a party moves a small coalition's model most.
@@ -85,7 +91,7 @@ def draw_coalitions(parties: int, budget: int, generator: np.random.Generator, d
         else:
             # NumPy promises the same stream in every version only for the raw words, and an auditor must redraw them.
             chosen = generator.bit_generator.random_raw((count, parties)).argsort(axis=1)[:, :size]
-        members = np.zeros((count, parties))
-        np.put_along_axis(members, chosen, 1, axis=1)
+        members = np.zeros((count, parties), dtype=bool)
+        np.put_along_axis(members, chosen, True, axis=1)
         strata.append(members)
     return list(torch.from_numpy(np.concatenate(strata)).to(device).split(list(map(len, strata))))
