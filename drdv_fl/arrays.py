@@ -44,6 +44,11 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device, non_blocking=device.type == "cuda" and not tensor.is_pinned())
 
 
+def concatenated(parts: list[Tensor]) -> Tensor:
+    """As `torch.cat`, but a single part is not copied."""
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
 def as_tensor(array: Any, what: str) -> Tensor:
     """A tensor from a tensor, a NumPy array, a DataFrame or nested lists of numbers."""
     if isinstance(array, Tensor):

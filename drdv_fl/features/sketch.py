@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import batch_bytes, sent
+from drdv_fl.arrays import batch_bytes, concatenated, sent
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
@@ -36,8 +36,7 @@ class Features:
         self._sketch, self._device = Sketch(self.gradients.parameters, size, key), device
 
     def __call__(self, rows: Inputs) -> Tensor:
-        chunks = self.gradients.map(self._sketch, rows)
-        return sent(chunks[0] if len(chunks) == 1 else torch.cat(chunks), self._device)
+        return sent(concatenated(self.gradients.map(self._sketch, rows)), self._device)
 
 
 class Sketch:

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from drdv_fl.arrays import concatenated
+
 FEW_CHANNELS = 8  # on fewer, a grouped convolution is slow unless the channels come last in memory
 CACHED_VALUES = 2**21  # what is copied goes in pieces that stay in a CPU's cache
 
@@ -86,8 +88,7 @@ class Convolved:
 
     def _in_pieces(self, copied_a_row: int, form: Callable[["Convolved"], Tensor]) -> Tensor:
         step = max(1, CACHED_VALUES // copied_a_row)
-        parts = [form(taken(self, slice(start, start + step))) for start in range(0, len(self.left), step)]
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+        return concatenated([form(taken(self, slice(start, start + step))) for start in range(0, len(self.left), step)])
 
     def _grouped(self, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
         """Side by side as the groups of one convolution, the rows' gradients stay apart."""

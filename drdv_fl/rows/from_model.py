@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import HOST, Device, like, resolve_device, sent
+from drdv_fl.arrays import HOST, Device, concatenated, like, resolve_device, sent
 from drdv_fl.errors import InputError
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
@@ -72,7 +72,7 @@ def row_deviation(
         step = max(BATCH_ROWS, rows_at_once(rows, recipe.features, device))
 
         def of_rows(some: Tensor) -> Tensor:
-            return torch.cat([sketch(rows[batch]) for batch in some.split(step)])
+            return concatenated([sketch(rows[batch]) for batch in some.split(step)])
 
         for some in torch.arange(len(rows), device=HOST).split(step):
             running.add(of_rows(some), labels[sent(some, device)])

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from drdv_fl.arrays import HOST
 from drdv_fl.contributions.gains import EPSILON
 from drdv_fl.contributions.games import draw_coalitions, semivalues
 from drdv_fl.contributions.robust import worst_case
@@ -40,7 +41,7 @@ class Retraining:
         self._draw, learner, held_out = draw, Learner(model, draw), pooled(draw.held_out)
         if not len(held_out[1]):
             raise InputError("The parties have too few rows to hold any out for retraining.")
-        self._strata = draw_coalitions(count, 2**count, np.random.default_rng(), torch.device("cpu"))
+        self._strata = draw_coalitions(count, 2**count, np.random.default_rng(), HOST)
         coalitions = (dict(compress(draw.parties.items(), members)) for members in torch.cat(self._strata).tolist())
         self._losses = torch.stack([learner.losses(learner.trained(rows, seed), held_out) for rows in coalitions])
 
