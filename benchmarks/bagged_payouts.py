@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from payout_tables import cheating, honest, means, show
-from payouts import population, run_all
+from payouts import cheating_record, honest_record, population, run_all
 
-from drdv_fl.contributions.bagged import value_judgements
 from drdv_fl.default_models import forest
-from drdv_fl.stress.runner import applicable, draw_bench
-from drdv_fl.stress.trials import Bench, moved
+from drdv_fl.methods.bagged.scoring import value_judgements
+from drdv_fl.stress.runner import draw_bench
+from drdv_fl.stress.trials import Bench
+from drdv_fl.stress.truth import misplaced
 from drdv_fl.summary.judgement import Judgement
 
 
@@ -40,14 +41,15 @@ def lies(truth: Judgement, liar: str, friend: str) -> Iterator[tuple[str, Judgem
 
 def lying(bench: Bench, liar: str) -> dict[str, dict[str, float]]:
     judgements, before = bench.judgements(bench.replies), bench.honest.shares
+    earned = before[liar] + bench.honest.held[liar]
     friend, found = next(name for name in bench.honest.judges if name != liar), {}
     for kind, lie in lies(judgements[liar], liar, friend):
         after = value_judgements(judgements | {liar: lie}, rehearsal=True, seed=bench.seed).shares
         others = {name: share for name, share in before.items() if name != liar}
         found[kind] = {
-            "moved": moved(before, after),
-            "among": moved(others, after),
-            "ratio": after[liar] / before[liar],
+            "moved": misplaced(before, after),
+            "among": misplaced(others, after),
+            "ratio": after[liar] / earned,
         }
     return found
 
@@ -57,15 +59,8 @@ def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:
     model = forest(bool(patients.classes))
     bench = draw_bench(model, patients, seed, turn)
     cheater = bench.cheater(turn, draws)
-    return {
-        "consortium": name,
-        "specialist": patients.specialist,
-        "cheater": cheater,
-        "honest": vars(bench.honest),
-        "trials": {b: vars(bench.attempt(b, cheater)) for b in applicable(patients)},
-        "seed": moved(bench.honest.shares, Bench(model, bench.draw, seed + turn, 0, 20).honest.shares),
-        "lies": lying(bench, cheater),
-    }
+    record = honest_record(name, patients, bench) | cheating_record(patients, model, bench, cheater)
+    return record | {"lies": lying(bench, cheater)}
 
 
 def print_tables(records: list[dict]) -> None:

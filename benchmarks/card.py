@@ -8,8 +8,8 @@ import summaries as party
 from scoring import TWELVE, summaries
 from timing import best_time, row, table
 
-from drdv_fl.contributions.scoring import value_summaries
-from drdv_fl.contributions.valuation import Valuation
+from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.rule.valuation import Valuation
 
 CASES = [
     (TWELVE, 1024),

@@ -8,8 +8,9 @@ import io
 import tarfile
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,10 @@ STROKE = ["AGE", "SEX", "RDELAY", "RCONSC", "RSLEEP", "RATRIAL", "RCT", "RVISINF
 STROKE += [f"RDEF{number}" for number in range(1, 9)]
 DIABETES = ["race", "gender", "age", "num_lab_procedures", "num_procedures", "num_medications", "number_outpatient"]
 DIABETES += ["number_emergency", "number_inpatient", "number_diagnoses", "insulin", "change", "diabetesMed"]
+
+# The consortia whose sites differ in quality. Pay is compared with the truth on these.
+UNEVEN = [f"{data}, uneven quality" for data in ("stroke", "stay", "housing", "MNIST")]
+UNEVEN += ["heart, 4 hospitals", "stroke, 6 countries"]
 
 
 def encoded(table: pd.DataFrame) -> np.ndarray:
@@ -126,23 +131,52 @@ def consortia(folder: Path, seed: int) -> dict[str, Callable[[], Population]]:
         population = sites(X, table.price.astype(float), table.source, [60, 100, 150, 200, 250], seed + 1)
         return with_party(population, next(iter(population.patients)), lambda X, y: (X, 3 * y))
 
+    def dealt_stroke(rows: list[int], label_noise: list[float]) -> Population:
+        X, table = data.stroke()
+        return split_table(X, table.OCCODE < 3, rows, label_noise=label_noise, seed=seed)
+
+    def dirichlet(alpha: float) -> Population:
+        """As in Flower's examples, a site brings whatever it is dealt, so the sizes differ too."""
+        X, y = data.mnist()
+        some = np.random.default_rng(seed).permutation(len(y))[:12_000]
+        return split_table(X[some], y[some], [len(some)] * 10, by="label-skew", alpha=alpha, seed=seed)
+
+    def stay(rows: list[int], **settings: Any) -> Population:
+        X, table = data.diabetes()
+        return split_table(X, table.time_in_hospital * 1.0, rows, seed=seed, **settings)
+
+    def long_stay(rows: list[int]) -> Population:
+        X, table = data.diabetes()
+        return split_table(X, table.time_in_hospital > 5, rows, seed=seed)
+
+    split = partial(split_table, seed=seed)
     return {
         "heart, 4 hospitals": data.heart,
         "stroke, 6 countries": lambda: stroke("COUNTRY", "OCCODE < 3", [3000, 1500, 800, 400, 200, 100]),
         "stroke, 13 hospitals": lambda: stroke("HOSPNUM", "OCCODE < 3", [1000] * 13),
+        "stroke, 100 hospitals": lambda: stroke("HOSPNUM", "OCCODE < 3", [1000] * 100),
         "early death, 50 hospitals": lambda: stroke("HOSPNUM", "ID14 == 1", [1000] * 50),
         "early death, tenfold rate": referral_centre,
         "readmission, specialities": lambda: diabetes(lambda t: t.readmitted == "<30", [100, 200, 400, 700, 1000]),
         "stay, specialities": lambda: diabetes(lambda t: t.time_in_hospital * 1.0, [50, 100, 200, 400, 700, 1000]),
+        "stay, one population": lambda: stay([500, 1000, 3000, 10_000, 30_000]),
+        "long stay, one population": lambda: long_stay([500, 700, 1000, 50_000]),
         "housing, regions": regions,
-        "housing, sizes": lambda: split_table(*data.housing(), [20, 60, 200, 600, 2000], seed=seed),
-        "housing, specialist": lambda: split_table(*data.housing(), [150, 300, 500, 800], specialist=400, seed=seed),
+        "housing, one population": lambda: split(*data.housing(), [20, 60, 500, 2000, 10_000]),
+        "housing, specialist": lambda: split(*data.housing(), [150, 300, 500, 800], specialist=400),
         "rides, larger bills": larger_bills,
-        "MNIST, label skew": lambda: split_table(
-            *data.mnist(), [100, 200, 300, 500, 700, 1000], by="label-skew", seed=seed
+        "MNIST, one population": lambda: split(*data.mnist(), [500, 1000, 2000, 40_000]),
+        "MNIST, Dirichlet 0.5": lambda: dirichlet(0.5),
+        "MNIST, Dirichlet 0.1": lambda: dirichlet(0.1),
+        "MNIST, two classes each": lambda: split(*data.mnist(), [600] * 10, by="two-classes"),
+        "MNIST, specialist": lambda: split(*data.mnist(), [100, 250, 500, 800], specialist=400),
+        "MNIST, large specialist": lambda: split(*data.mnist(), [300, 500, 700], specialist=3000),
+        "CIFAR-10, two classes each": lambda: split(*data.cifar(), [600] * 8, by="two-classes"),
+        "CIFAR-10, late joiner": lambda: split(*data.cifar(), [300, 600, 1200], by="clusters", late_joiner=400),
+        "stroke, uneven quality": lambda: dealt_stroke([600] * 5, [0, 0, 0.1, 0.3, 0.5]),
+        "stay, uneven quality": lambda: stay([900, 300, 600, 600, 900], label_noise=[0, 0, 0.1, 0.2, 0.4]),
+        "housing, uneven quality": lambda: split(
+            *data.housing(), [300, 900, 600, 300, 900], label_noise=[0, 0, 0.1, 0.2, 0.4]
         ),
-        "MNIST, specialist": lambda: split_table(*data.mnist(), [100, 250, 500, 800], specialist=400, seed=seed),
-        "CIFAR-10, late joiner": lambda: split_table(
-            *data.cifar(), [300, 600, 1200], by="clusters", late_joiner=400, seed=seed
-        ),
+        "MNIST, uneven quality": lambda: split(*data.mnist(), [900, 300, 600, 900], label_noise=[0, 0, 0.2, 0.4]),
     }

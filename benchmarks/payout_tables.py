@@ -5,11 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from drdv_fl.stress.truth import rank_correlation, self_agreement
+from drdv_fl.stress.truth import misplaced
 
-WORTHLESS = ["shuffle", "flip", "constant", "random"]
-STEADY_TRUTH = 0.75
-NEXT_TO_NOTHING = 0.05  # of an equal share
+SIGNAL_Z = 3
+ONE_POPULATION_ROWS = 500
 
 
 def show(title: str, table: pd.DataFrame) -> None:
@@ -28,71 +27,81 @@ def means(frame: pd.DataFrame, columns: str, values: str) -> pd.DataFrame:
 def cheating(records: list[dict]) -> None:
     trials = pd.DataFrame(
         trial
-        | {"consortium": r["consortium"], "evidence": r["honest"]["evidence"]}
+        | {"consortium": r["consortium"]}
         | {figure: r["honest"][figure][r["cheater"]] for figure in ("agreement", "rows")}
         for r in records
         for trial in r["trials"].values()
     ).eval("ratio = share / honest")
-    show("Pay over honest pay", means(trials.query("behaviour != 'withhold'"), "behaviour", "ratio"))
-    worthless = trials[trials.behaviour.isin(WORTHLESS) & (trials.agreement > 3)]
-    show("The same where the honest z is over 3", means(worthless, "behaviour", "ratio"))
-    # Under 40 rows, half of them are too few to send.
-    halved = trials.query("behaviour == 'withhold' and rows >= 40")
-    copies = trials.query("behaviour == 'copy'").assign(found=lambda t: t["flags"].map(lambda f: "overlap" in f))
-    table = halved.groupby("consortium", sort=False)[["evidence", "ratio"]].mean()
-    show("Withholding half, and copies flagged", table.assign(found=copies.groupby("consortium").found.mean()))
+    # A party that sends under 20 rows is not valued at all, which would flatter the rule.
+    trials = trials.query("(behaviour != 'withhold' or rows >= 40) and (behaviour != 'pose' or rows >= 60)")
+    show("Pay over honest pay", means(trials, "behaviour", "ratio"))
+    signal = trials[trials.behaviour.isin(["shuffle", "flip"]) & (trials.agreement > SIGNAL_Z)]
+    show(f"The same where the honest agreement is over {SIGNAL_Z}", means(signal, "behaviour", "ratio"))
+    largest = signal.rows == signal.groupby("consortium").rows.transform("max")
+    show("The same for the largest party", means(signal[largest], "behaviour", "ratio"))
 
 
-def honest(records: list[dict]) -> None:
-    parties = pd.DataFrame(
+def payouts(records: list[dict]) -> pd.DataFrame:
+    """One row for each honest party in each draw."""
+    return pd.DataFrame(
         {
             "consortium": r["consortium"],
             "party": party,
+            "specialist": party == r["specialist"],
+            "rows": v["rows"][party],
             "share": share,
             "low": v["intervals"][party][0],
             "high": v["intervals"][party][1],
-            "of_equal": share * len(v["shares"]),
-            "of_rows": share * sum(v["rows"].values()) / v["rows"][party] if party == r["specialist"] else np.nan,
+            "of_information": share / v["neutral_shares"][party],
+            "of_rows": share * sum(v["rows"].values()) / v["rows"][party],
             "flagged": bool(v["flags"][party]),
-            "overlap": "overlap" in v["flags"][party],
         }
         for r in records
         for v in [r["honest"]]
         for party, share in v["shares"].items()
         if v["rows"][party]
     )
-    by_party = parties.groupby(["consortium", "party"]).share
-    elsewhere = (by_party.transform("sum") - parties.share) / (by_party.transform("size") - 1)
-    parties["covered"] = elsewhere.between(parties.low - 1e-9, parties.high + 1e-9)
-    parties["width"] = (parties.high - parties.low) / parties.share / 2
-    parties["unpaid"] = parties.of_equal < NEXT_TO_NOTHING
-    summary = {"unpaid": "mean", "flagged": "mean", "of_equal": "min", "of_rows": "min", "covered": "mean"}
-    table = parties.groupby("consortium", sort=False).agg(summary | {"width": "median"})
-    moves = pd.DataFrame(
-        {"consortium": r["consortium"], "seed": r["seed"], "wild": max(r.get("wild", {}).values(), default=np.nan)}
+
+
+def honest(records: list[dict]) -> None:
+    paid = payouts(records)
+    parties = paid.groupby(["consortium", "party"], sort=False).mean(numeric_only=True)
+    large = parties[parties.rows >= ONE_POPULATION_ROWS].groupby("consortium").of_information
+    draws = pd.DataFrame(
+        {
+            "consortium": r["consortium"],
+            "evidence": r["honest"]["evidence"],
+            "seed": r["seed"],
+            "wild": max(r.get("wild", {}).values(), default=np.nan),
+        }
         for r in records
+    ).groupby("consortium")
+    table = pd.DataFrame(
+        {
+            "flagged %": 100 * paid.groupby("consortium").flagged.mean(),
+            "least of information": large.min(),
+            "most of information": large.max(),
+            "least of rows": parties.groupby("consortium").of_rows.min(),
+            "specialist of rows": parties[parties.specialist > 0].groupby("consortium").of_rows.min(),
+            "evidence %": 100 * draws.evidence.mean(),
+            "seed moves %": 100 * draws.seed.mean(),
+            "wild summary moves %": 100 * draws.wild.max(),
+        }
     )
-    table = table.join(100 * moves.groupby("consortium").agg({"seed": "mean", "wild": "max"}))
-    show("Honest parties, their intervals, and the per cent of the pot that a seed or a wild summary moves", table)
-    print(
-        f"\nOf {len(parties):,} honest payouts:",
-        dict(parties[["unpaid", "flagged", "overlap", "covered"]].sum().items()),
-    )
+    show("Honest parties: the means of their pay over the draws", table.loc[paid.consortium.unique()])
+    print(f"\nOf {len(paid):,} honest payouts, {paid.flagged.sum()} are flagged.")
 
 
 def tracking(records: list[dict]) -> None:
-    records = [record for record in records if "truth" in record]
-    for kind in records[0]["truth"] if records else ():
-        found = pd.DataFrame(
-            {"consortium": r["consortium"], "rule": rule, "rank": rank_correlation(scores, r["truth"][kind])}
-            for r in records
-            for rule, scores in r["scores"].items()
-        )
-        table = means(found, "rule", "rank")
-        truths = [[r["truth"][kind] for r in records if r["consortium"] == name] for name in table.index]
-        table.insert(0, "itself", [self_agreement(draws) for draws in truths])
-        table.loc["mean where the truth is steady"] = table[table.itself >= STEADY_TRUTH].mean()
-        show(f"Rank correlation with the truth ({kind})", table)
+    found = pd.DataFrame(
+        {"consortium": r["consortium"], "rule": rule, "misplaced": 100 * misplaced(scores, r["truth"])}
+        for r in records
+        for rule, scores in r.get("scores", {}).items()
+    )
+    if len(found):
+        table = means(found, "rule", "misplaced")
+        table.loc["mean"] = table.mean()
+        show("Per cent of the pot that is misplaced, against the truth", table.assign(ratio=table.ours / table.rows))
 
 
 def print_tables(records: list[dict]) -> None:

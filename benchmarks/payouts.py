@@ -5,33 +5,27 @@ python benchmarks/payouts.py FOLDER [--seed N] [--draws N] [--only TEXT] [--save
 
 import argparse
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from consortia import consortia
+from consortia import UNEVEN, consortia
 from joblib import Parallel, delayed
 from payout_tables import print_tables
+from torch import nn
 from update_scores import update_scores
 
-from drdv_fl.contributions.robust import worst_case
 from drdv_fl.default_models import network
-from drdv_fl.limits import FEATURES, MIN_ROWS
-from drdv_fl.stress.population import MAX_HELD_OUT, Population
+from drdv_fl.stress.population import Population
 from drdv_fl.stress.runner import applicable, draw_bench
-from drdv_fl.stress.trials import Bench, moved
-from drdv_fl.stress.truth import MAX_PARTIES, Retraining
+from drdv_fl.stress.trials import Bench
+from drdv_fl.stress.truth import Retraining, misplaced
 from drdv_fl.summary.summary import Summary, pack
 
-
-def over_patients(epsilon: float, weights: np.ndarray, losses: Sequence[torch.Tensor]) -> torch.Tensor:
-    """The DRGE over single patients, of whom each hospital's make up a part in proportion to `weights`."""
-    counts = (MAX_HELD_OUT * weights / weights.mean()).astype(int)
-    parts = [part[:, torch.arange(count) % part.shape[1]] for part, count in zip(losses, counts, strict=True)]
-    return worst_case(torch.cat(parts, dim=1), epsilon)
+REPORTED = ("shares", "held", "intervals", "neutral_shares", "rows", "flags", "agreement", "evidence")
 
 
 @cache
@@ -57,51 +51,53 @@ def wild_summaries(bench: Bench, name: str) -> dict[str, Summary]:
     }
 
 
+def network_for(patients: Population) -> Callable[[], nn.Module]:
+    return partial(network, next(iter(patients.patients.values()))[0].shape[1], patients.classes or 1)
+
+
+def honest_record(name: str, patients: Population, bench: Bench) -> dict:
+    figures = {figure: getattr(bench.honest, figure) for figure in REPORTED}
+    return {"consortium": name, "specialist": patients.specialist, "honest": figures}
+
+
+def cheating_record(patients: Population, model: object, bench: Bench, cheater: str) -> dict:
+    trials = {behaviour: vars(bench.attempt(behaviour, cheater)) for behaviour in applicable(patients, model)}
+    return {"cheater": cheater, "trials": trials, "seed": bench.reseeded()}
+
+
 def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:
     """Everything that is measured on one draw of one consortium."""
     patients = population(folder, seed, name)
-    model = partial(network, next(iter(patients.patients.values()))[0].shape[1], patients.classes or 1)
+    model = network_for(patients)
     bench = draw_bench(model, patients, seed, turn)
-    honest, cheater, draw = bench.honest, bench.cheater(turn, draws), bench.draw
+    cheater = bench.cheater(turn, draws)
     absent = bench.without(cheater).shares
-    record = {
-        "consortium": name,
-        "specialist": patients.specialist,
-        "cheater": cheater,
-        "honest": vars(honest),
-        "trials": {b: vars(bench.attempt(b, cheater)) for b in applicable(patients)},
-        "seed": moved(honest.shares, Bench(model, draw, seed + turn, FEATURES, MIN_ROWS).honest.shares),
-        "wild": {
-            kind: moved(absent, bench.value(bench.replies | {cheater: wild}).shares)
-            for kind, wild in wild_summaries(bench, cheater).items()
-        },
+    record = honest_record(name, patients, bench) | cheating_record(patients, model, bench, cheater)
+    record["wild"] = {
+        kind: misplaced(absent, bench.value(bench.replies | {cheater: wild}).shares)
+        for kind, wild in wild_summaries(bench, cheater).items()
     }
-    if len(draw.parties) <= MAX_PARTIES:
-        retraining = Retraining(model, draw, turn)
-        rows = np.array([len(y) for _, y in draw.parties.values()])
-        record["truth"] = {
-            "over hospitals": retraining.values(),
-            "over patients, epsilon 0.25": retraining.values(partial(over_patients, 0.25, rows**0)),
-            "over patients, epsilon 1": retraining.values(partial(over_patients, 1, rows**0)),
-            "over patients by rows, epsilon 0.25": retraining.values(partial(over_patients, 0.25, rows)),
-        }
+    if name in UNEVEN:
+        record["truth"] = Retraining(model, bench.draw, turn).values()
         record["scores"] = {
-            "ours": honest.shares,
-            "equal": dict.fromkeys(honest.rows, 1),
-            "rows": honest.rows,
-            "deviation": {party: np.nan_to_num(value) for party, value in honest.deviation.items()},
-            **update_scores(model, draw, turn),
+            "ours": bench.honest.shares,
+            "rows": bench.honest.rows,
+            "equal": dict.fromkeys(bench.honest.rows, 1),
+            "deviation": bench.honest.deviation,
+            **update_scores(model, bench.draw, turn),
         }
     return record
 
 
-def run_all(measure: Callable[..., dict], description: str | None) -> list[dict]:
-    """Every draw of the consortia that the command line names."""
+def run_all(
+    measure: Callable[..., dict], description: str | None, *, draws: int = 4, only: Collection[str] = ("",)
+) -> list[dict]:
+    """Every draw of the consortia that the command line names. `draws` and `only` are its defaults."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=1, help="the rule's constants were chosen on seed 0")
-    parser.add_argument("--draws", type=int, default=8)
-    parser.add_argument("--only", nargs="+", default=[""], help="the consortia whose names hold one of these")
+    parser.add_argument("--draws", type=int, default=draws)
+    parser.add_argument("--only", nargs="+", default=only, help="the consortia whose names hold one of these")
     parser.add_argument("--save", type=Path, help="a file for every measurement, as JSON")
     options = parser.parse_args()
 

@@ -12,12 +12,11 @@ from timing import best_time, fresh, peak_memory, row, synthetic_parties, table
 from update_scores import ROUNDS, update_scores
 
 from drdv_fl import value_parties
-from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import FEATURES
+from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.splits import natural_sites
-from drdv_fl.stress.trials import moved
 from drdv_fl.summary.build import Recipe, summarise
 from drdv_fl.summary.summary import Summary
 
@@ -31,24 +30,26 @@ def summaries(sizes: Iterable[int], features: int = FEATURES, device: str = "cpu
     return {name: summarise(lambda x=x: x, recipe, secret, "") for name, x in synthetic_parties(sizes).items()}
 
 
-def scored(sizes: Iterable[int], coalitions: int) -> tuple[float, float, float]:
-    """The time and memory of all the scores, and the part of the pot that a larger sample of coalitions moves."""
+def scored(sizes: Iterable[int]) -> tuple[float, float, float]:
+    """The time of the rule, the memory by then, and the further time of the values of whole parties."""
     value = partial(value_summaries, summaries(sizes), rehearsal=True)
-    start, shares = time.perf_counter(), value().shares
-    return time.perf_counter() - start, peak_memory(), moved(shares, value(seed=1, coalitions=coalitions).shares)
+    start = time.perf_counter()
+    valuation = value()
+    seconds = time.perf_counter() - start
+    return seconds, peak_memory(), best_time(lambda: valuation.semivalues, 1)
 
 
 def run(_: Namespace) -> None:
     system, labels = torch.randn(FEATURES, 2 * FEATURES).double().cov(), torch.randn(FEATURES, 2).double()
     solve = best_time(lambda: torch.cholesky_solve(labels, torch.linalg.cholesky(system)), 30)
-    table("All scores", "Parties", "Time (s)", "In Cholesky solves", "Pot moved (%)", "Against", "Peak memory (GB)")
-    for name, sizes, coalitions in [
-        ("12 of 100 to 5,000 rows", TWELVE, 2**12),
-        ("100 of 100 to 1,000 rows", np.geomspace(100, 1000, 100).astype(int), 2**14),
-        ("1,000 of 50 rows", [50] * 1000, 2**13),
+    table("Scoring", "Parties", "Time (s)", "In Cholesky solves", "Peak memory (GB)", "Shapley values of parties (s)")
+    for name, sizes in [
+        ("12 of 100 to 5,000 rows", TWELVE),
+        ("100 of 100 to 1,000 rows", np.geomspace(100, 1000, 100).astype(int)),
+        ("1,000 of 50 rows", [50] * 1000),
     ]:
-        (seconds, peak, error), _ = fresh(scored, sizes, coalitions)
-        row(name, seconds, round(seconds / solve), 100 * error, f"{coalitions:,} coalitions", peak)
+        (seconds, peak, game), _ = fresh(scored, sizes)
+        row(name, seconds, round(seconds / solve), peak, game)
 
     parties, generator = synthetic_parties(TWELVE * 4 // 3), np.random.default_rng(0)
     draw = natural_sites(parties).draw(generator)

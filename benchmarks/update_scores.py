@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, normalize
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from drdv_fl.contributions.games import draw_coalitions, semivalues
+from drdv_fl.rule.games import draw_coalitions, semivalues
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, Rows
 

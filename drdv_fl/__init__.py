@@ -7,7 +7,6 @@ if TYPE_CHECKING:
     from drdv_fl.audit.verify import verify as verify
     from drdv_fl.bagging.bag import Bag as Bag
     from drdv_fl.bagging.union import Union as Union
-    from drdv_fl.contributions.valuation import Valuation as Valuation
     from drdv_fl.errors import ConsortiumError as ConsortiumError
     from drdv_fl.errors import InputError as InputError
     from drdv_fl.errors import VerificationError as VerificationError
@@ -45,6 +44,7 @@ if TYPE_CHECKING:
     from drdv_fl.rows.selection import select_rows as select_rows
     from drdv_fl.rows.semivalues import deviation_semivalues as deviation_semivalues
     from drdv_fl.rows.uniqueness import uniqueness as uniqueness
+    from drdv_fl.rule.valuation import Valuation as Valuation
     from drdv_fl.stress.runner import stress_test as stress_test
     from drdv_fl.stress.splits import natural_sites as natural_sites
     from drdv_fl.stress.splits import split_table as split_table
@@ -68,7 +68,7 @@ _HOMES = {
     "RewardPolicy": "rewards.policy",
     "Schema": "tables.schema",
     "Union": "bagging.union",
-    "Valuation": "contributions.valuation",
+    "Valuation": "rule.valuation",
     "VerificationError": "errors",
     "allocate": "rewards.allocation",
     "allocate_files": "offline",

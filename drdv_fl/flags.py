@@ -43,20 +43,21 @@ class Flag(StrEnum):
     DUPLICATE = "duplicate", "More than one node answered under its name."
     MISMATCH = "mismatch", "Its model, secret, task or feature size differs from the other parties'."
     LATE = "late", "It joined after training began, and its summary could not be combined with the others."
-
-    # The screen sets it aside.
     IMPOSSIBLE = "impossible", "No real set of rows can produce its summary."
+
+    # It is set aside, and its part by information is held.
     CONSTANT_LABELS = "constant-labels", "All its labels are the same, so they carry nothing to learn."
     OUTLYING_INPUTS = "outlying-inputs", "Its features are far larger, or vary far less, than the median party's."
     OUTLYING_LABELS = "outlying-labels", "Its labels spread hundreds of times more, or less, than the median party's."
     CONTRARY_LABELS = "contrary-labels", "Its labels run against what the other parties' model predicts."
-
-    # It is valued and paid, but a person should look.
     DOUBTFUL_LABELS = "doubtful-labels", "Its labels agree with the shared model far less than the other parties' do."
     ONE_CLASS = "one-class", "Its summary holds one class only, so its labels cannot be checked."
-    REPEATED_ROWS = "repeated-rows", "Its rows are a few patients repeated many times."
-    OVERLAP = "overlap", "It shares rows with another party. The pay for those rows is held for approval."
-    NEVER_TRAINED = "never-trained", "It was asked to train and never did. Check before paying."
+
+    # It is scored, and some or all of its pay is held.
+    CLEAN_LABELS = "clean-labels", "Its labels are far easier to predict than the others', as a model's own would be."
+    REPEATED_ROWS = "repeated-rows", "Its rows seem to be fewer patients, each repeated."
+    OVERLAP = "overlap", "It shares rows with another party."
+    NEVER_TRAINED = "never-trained", "It was asked to train and never did."
 
 
 DECLINES = frozenset(
@@ -88,3 +89,19 @@ ABSENCES = DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES} | {
     Flag.MISMATCH,
     Flag.LATE,
 }
+
+# The party has a part of the pot, and some or all of that is held.
+HOLDS = frozenset(
+    {
+        Flag.CONSTANT_LABELS,
+        Flag.OUTLYING_INPUTS,
+        Flag.OUTLYING_LABELS,
+        Flag.CONTRARY_LABELS,
+        Flag.DOUBTFUL_LABELS,
+        Flag.ONE_CLASS,
+        Flag.CLEAN_LABELS,
+        Flag.REPEATED_ROWS,
+        Flag.OVERLAP,
+        Flag.NEVER_TRAINED,
+    }
+)

@@ -7,7 +7,8 @@ from drdv_fl.errors import InputError
 Task = Literal["regression", "classification"]
 Method = Literal["deviation", "data-oob"]
 Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
-Split = Literal["size", "label-skew", "clusters"]
+Decision = Literal["reserve", "release", "share"]  # for money that a flag holds
+Split = Literal["size", "label-skew", "two-classes", "clusters"]
 
 FEATURES = 1024
 MIN_FEATURES = 16
@@ -31,6 +32,7 @@ MIN_LEAF_ROWS = 5
 
 COALITIONS = 2048
 
+ALPHA = 0.7  # the Dirichlet concentration of a simulated split by label skew
 DRAWS = 8
 MAX_DRAWS = 1000
 

@@ -6,8 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from drdv_fl.arrays import Device, resolve_device
-from drdv_fl.contributions.scoring import value_summaries
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import ConsortiumError, InputError, flag_for
 from drdv_fl.features.model import is_bagged
 from drdv_fl.flags import Flag
@@ -23,6 +21,8 @@ from drdv_fl.limits import (
     check_party_count,
     checked_name,
 )
+from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.rule.valuation import Valuation
 from drdv_fl.summary.batches import Keys
 from drdv_fl.summary.build import BATCH_ROWS, Recipe, summarise
 
@@ -66,7 +66,7 @@ def value_parties(
     min_rows : int
         A party with fewer rows is listed, not valued.
     coalitions : int
-        Gains are exact if there are at most this many coalitions, and else sampled from about this many.
+        The values of whole parties, should they be read, are exact up to this many coalitions and sampled beyond.
 
     Raises
     ------
@@ -106,7 +106,7 @@ def value_bagged(
     # Only those who bring a bagged model pay for importing scikit-learn.
     from drdv_fl.bagging.in_process import InProcess
     from drdv_fl.bagging.union import Union
-    from drdv_fl.contributions.bagged import value_judgements
+    from drdv_fl.methods.bagged.scoring import value_judgements
 
     exchange = InProcess(model, (inputs, target), seed, min_rows, min_leaf)
     score = partial(value_judgements, rehearsal=True, seed=seed, coalitions=coalitions, device=resolve_device(device))

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from drdv_fl.arrays import Device
-from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.files import PathLike
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.ledger import Ledger
 from drdv_fl.limits import COALITIONS, checked_name
+from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.rewards.allocation import allocate
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.summary.collection import Collection

@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 import torch
+from scipy.integrate import quad_vec
 from scipy.optimize import minimize
 
 from drdv_fl.features.sketch import Sketch
@@ -52,14 +53,65 @@ def raw_features(factory, X):
     return np.column_stack([phi.numpy(), np.ones(len(X))])
 
 
-def raw_consortium(factory, parties):
-    """Each party's features and labels, as the rule prepares them."""
-    labels = {
-        name: ((y - y.mean()) / y.std())[:, None] if y.dtype.kind == "f" else np.eye(3)[y]
-        for name, (_, y) in parties.items()
-    }
-    mean = np.vstack(list(labels.values())).mean(0)
-    return {name: (raw_features(factory, X), labels[name] - mean) for name, (X, _) in parties.items()}
+def prepared_rows(factory, parties, axes=FEATURES):
+    """Each party's features on the leading principal axes, and its labels, centred and scaled as the manual says."""
+    features = {name: raw_features(factory, X)[:, :-1] for name, (X, _) in parties.items()}
+    everyone = np.vstack(list(features.values()))
+    leading = np.linalg.svd(everyone - everyone.mean(0), full_matrices=False)[2][:axes].T
+    labels = np.concatenate([y for _, y in parties.values()])
+    classes = 0 if labels.dtype.kind == "f" else labels.max() + 1
+
+    def prepared(F, y):
+        if classes > 2:
+            frequencies = np.bincount(labels) / len(labels)
+            return F - everyone.mean(0), (np.eye(classes)[y] - frequencies) / frequencies ** (1 / 8)
+        Y = np.eye(2)[y] if classes else y[:, None]
+        return (F - F.mean(0)) * (y.std() if classes else 1), (Y - Y.mean(0)) / Y.std(0)
+
+    rows = {name: prepared(features[name], y) for name, (_, y) in parties.items()}
+    return {name: (F @ leading, Y) for name, (F, Y) in rows.items()}
+
+
+def losses_at(raw, ridge, fractions):
+    """Each judge's loss with Mallows' Cp, refitted on rows that weigh their party's one of `fractions`."""
+    F, Y = pooled(raw, raw)
+    owner = np.repeat(np.arange(len(raw)), [len(own) for own, _ in raw.values()])
+    rows = np.bincount(owner)
+
+    def fit(weights):
+        reach = F @ np.linalg.inv(F.T @ (weights[:, None] * F) + ridge * np.eye(F.shape[1]))
+        errors = np.square(reach @ (F.T @ (weights[:, None] * Y)) - Y).sum(1)
+        return np.bincount(owner, errors), np.bincount(owner, weights * (reach * F).sum(1))
+
+    errors, leverage = fit(np.ones(len(F)))
+    noise = errors / (rows - leverage)
+    errors, leverage = fit(np.asarray(fractions)[owner])
+    return (errors + 2 * noise * leverage) / rows
+
+
+def robust_error(raw, ridge):
+    """The DRGE of the judges' remaining losses, as a function of the fraction of its data that each party brings."""
+    rows = np.array([len(F) for F, _ in raw.values()])
+    base = rows / rows.sum()
+    final = losses_at(raw, ridge, np.ones(len(raw)))
+    reducible = base @ (losses_at(raw, ridge, np.zeros(len(raw))) - final)
+
+    def error(fractions):
+        remaining = losses_at(raw, ridge, fractions) - final
+        mean = base @ remaining
+        return mean + 0.25**0.5 * np.sqrt(base @ np.square(remaining - mean) + reducible**2)
+
+    return error
+
+
+def aumann_shapley(error, players):
+    """How fast each player lowers `error`, by finite differences, integrated adaptively along the diagonal."""
+
+    def falls(log_t):
+        t = np.exp(log_t)
+        return np.array([error(t * (1 - step)) - error(t * (1 + step)) for step in 1e-4 * np.eye(players)]) / 2e-4
+
+    return quad_vec(falls, -20, 0, epsabs=1e-7, epsrel=1e-5)[0]
 
 
 def pooled(raw, names):
@@ -78,16 +130,6 @@ def refit_deviation(K, Y, ridge, left_out):
     everyone = np.arange(len(K))
     delta = dual_weights(K, Y, ridge, everyone) - dual_weights(K, Y, ridge, np.setdiff1d(everyone, left_out))
     return np.sqrt(np.trace(delta.T @ K @ delta))
-
-
-def leading_axes(raw, count):
-    """The features on the leading singular vectors, centred, of total variance 1, and a constant."""
-    F, _ = pooled(raw, raw)
-    median = np.median([len(Y) for _, Y in raw.values()])
-    voted = np.vstack([own * min(1, median / len(own)) ** 0.5 for own, _ in raw.values()])
-    axes = np.linalg.svd(voted, full_matrices=False)[2][:count].T
-    mean, spread = (F @ axes).mean(0), np.sqrt((F @ axes).var(0).sum())
-    return {name: (np.column_stack([(F @ axes - mean) / spread, F[:, -1]]), Y) for name, (F, Y) in raw.items()}
 
 
 def held_out_loss(raw, coalition, judge, ridge):

@@ -9,17 +9,20 @@ import pandas as pd
 import torch
 from torch import nn
 
+from drdv_fl import value_parties
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
+from drdv_fl.rule_constants import RULE
 from drdv_fl.summary import joining
 from drdv_fl.summary.build import Recipe, summarise
 
 ROOT = Path(__file__).parent.parent
 INPUTS = 5
 FEATURES = 48
+TASKS = ["regression", "two classes", "classification"]
 SECRET = Secret.for_rehearsal(0)
 
 
@@ -35,6 +38,8 @@ def rows(count, seed=0, task="classification"):
     generator = np.random.default_rng(seed)
     X = generator.normal(size=(count, INPUTS))
     scores = X[:, :3] + 0.3 * generator.normal(size=(count, 3))
+    if task == "two classes":
+        return X, (scores.argmax(1) == 0) * 1
     return X, scores.argmax(1) if task == "classification" else scores[:, 0] - scores[:, 1] ** 2 / 2
 
 
@@ -47,6 +52,15 @@ def summary(data, model=net64, secret=SECRET, period="", **settings):
     recipe = Recipe(model, **{"features": FEATURES, "device": "cpu", **settings})
     with patch.object(joining, "MAX_BYTES", 0 if "batch_size" in settings else joining.MAX_BYTES):
         return summarise(lambda: data, recipe, secret, period)
+
+
+def value(parties, **settings):
+    return value_parties(net64, parties, **{"features": FEATURES, **settings})
+
+
+def changed_rule(**constants):
+    """A context in which the payout rule has other constants."""
+    return patch.dict(vars(RULE), constants)
 
 
 def wide_net():

@@ -4,30 +4,34 @@ import math
 
 from drdv_fl import Ledger, RewardPolicy, Valuation, allocate
 from drdv_fl.flags import Flag
+from drdv_fl.rule.valuation import Semivalues
 
 KINDS = {"absent": Flag.NO_REPLY, "overlap": Flag.OVERLAP, "doubtful": Flag.DOUBTFUL_LABELS}
+HELD_PARTS = {Flag.OVERLAP: 0.5, Flag.DOUBTFUL_LABELS: 1}
 POLICY = RewardPolicy(1000, "EUR")
 
 
 def valuation(weights, rehearsal=False, **kinds):
-    """`kinds` lists the parties of each kind. Those that overlap have half their share held."""
+    """`kinds` lists the parties of each kind. An overlap holds half a share, and doubt all of it."""
     flags = {name: tuple(KINDS[kind] for kind in kinds if name in kinds[kind]) for name in weights}
     weights = {name: weight * (Flag.NO_REPLY not in flags[name]) for name, weight in weights.items()}
     earned = {name: weight / math.fsum(weights.values()) for name, weight in weights.items()}
-    held = {name: share / 2 * (Flag.OVERLAP in flags[name]) for name, share in earned.items()}
+    parts = {name: max((HELD_PARTS.get(flag, 0) for flag in flags[name]), default=0) for name in weights}
+    held = {name: share * parts[name] for name, share in earned.items()}
     shares = {name: share - held[name] for name, share in earned.items()}
     judges = tuple(sorted(name for name, share in shares.items() if share))
 
     def score(figure):
         return {name: figure(earned[name]) if name in judges else math.nan for name in weights}
 
+    gains = score(lambda share: share - 0.1)
     return Valuation(
         shares=shares,
         held=held,
         intervals={name: (0.9 * share, min(1.0, 1.1 * share)) for name, share in shares.items()},
         neutral_shares={name: (name in judges) / len(judges) for name in weights},
-        **dict.fromkeys(["size", "quality", "bonus", "agreement", "counted_rows"], score(lambda _: 1.0)),
-        **dict.fromkeys(["drge_gain", "banzhaf", "leave_one_out"], score(lambda share: share - 0.1)),
+        **dict.fromkeys(["information", "quality", "agreement", "counted_rows"], score(lambda _: 1.0)),
+        drge_gain=gains,
         deviation=score(math.sqrt),
         gain_error=score(lambda _: 0.0),
         helps={name: dict.fromkeys(judges if name in judges else (), share) for name, share in earned.items()},
@@ -39,8 +43,8 @@ def valuation(weights, rehearsal=False, **kinds):
         absent=tuple(sorted(kinds.get("absent", ()))),
         specialists=(),
         ridge=1.0,
-        exact=True,
         rehearsal=rehearsal,
+        play=lambda: Semivalues(gains, gains, gains, score(lambda _: 0.0), exact=True),
     )
 
 

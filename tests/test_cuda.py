@@ -10,9 +10,9 @@ from sklearn.ensemble import RandomForestClassifier
 from torch import nn
 
 import drdv_fl
-from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
+from drdv_fl.methods.gradients.scoring import value_summaries
 from tests import brute_force, cases
 from tests.features.models import MODELS, example
 
@@ -111,7 +111,7 @@ def test_the_model_and_the_rows_may_lie_on_the_card(device):
 def test_a_card_with_little_room_gives_the_same_shares(monkeypatch):
     summaries = {name: cases.summary(rows) for name, rows in cases.parties().items()}
     roomy = value_summaries(summaries, rehearsal=True, device="cuda")
-    for module in ("arrays", "contributions.stack"):
+    for module in ("arrays", "methods.gradients.scoring"):
         monkeypatch.setattr(f"drdv_fl.{module}.free_bytes", lambda _: 10**4)
     assert value_summaries(summaries, rehearsal=True, device="cuda").shares == pytest.approx(roomy.shares)
 

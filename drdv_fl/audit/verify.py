@@ -14,6 +14,7 @@ from drdv_fl.identity.keys import Identity, PublicKey
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.chain import read_chain
 from drdv_fl.ledger.ledger import COPY, ENTRIES, SUMMARIES
+from drdv_fl.ledger.scores import EARLIER_RULES
 from drdv_fl.ledger.signed import MAX_BYTES, sha256
 from drdv_fl.ledger.standing import Receipt, Standing
 from drdv_fl.report.manifest import MANIFEST, PAYMENTS, PAYOUTS, POLICY, Manifest, own_files
@@ -23,10 +24,11 @@ from drdv_fl.rewards.policy import RewardPolicy
 
 @dataclass(frozen=True)
 class Verdict:
-    """What was checked and held, and what was not checked, in sentences."""
+    """In sentences: what was checked and held, what to bear in mind, and what was asked for and could not be done."""
 
     checked: list[str]
     cautions: list[str]
+    unchecked: list[str]
 
 
 def verify(
@@ -48,7 +50,7 @@ def verify(
     VerificationError
         At the first thing that fails, with its entry.
     """
-    target, trusted, verdict = Path(path).expanduser(), key and PublicKey.load(key), Verdict([], [])
+    target, trusted, verdict = Path(path).expanduser(), key and PublicKey.load(key), Verdict([], [], [])
     extra = list(receipts)
     if not target.exists():
         raise InputError(f"There is no {str(path)!r}.")
@@ -154,13 +156,22 @@ def _shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:
         verdict.cautions.append("The shares were taken as recorded. With the summaries (--audit), they are recomputed.")
         return
     from drdv_fl.audit.rescore import TOLERANCE, rescore  # only this check needs torch
+    from drdv_fl.ledger.replies import stored_replies
 
     folder = Path(audit).expanduser()
     folder = folder / SUMMARIES if (folder / SUMMARIES).is_dir() else folder
     for draft in (draft for draft in book.drafts.values() if not draft.corrections):
         if draft.origin.sources is None:
-            verdict.cautions.append(
-                f"Entry {draft.number} was recorded without summaries, so its shares are unchecked."
+            verdict.unchecked.append(f"Entry {draft.number} was recorded without summaries to compute its shares from.")
+            continue
+        if release := EARLIER_RULES.get(draft.origin.rule):
+            with _failing(f"Ledger entry {draft.number}"):
+                for server_round in draft.valuations:
+                    stored_replies(draft, server_round, folder)
+            verdict.checked.append(f"Entry {draft.number}: the parties signed its policy and summaries.")
+            verdict.unchecked.append(
+                f"Entry {draft.number} was scored under rule {draft.origin.rule}, so its shares were not computed "
+                f"again. drdv-fl {release} can do that, on an output folder that holds no entry of a later release."
             )
             continue
         with _failing(f"Ledger entry {draft.number}"):

@@ -13,6 +13,8 @@ Folder = Annotated[Path, typer.Argument(help="The ledger's folder.", metavar="LE
 Out = Annotated[Path, opt.OUT]
 Reason = Annotated[str, typer.Option(help="Why. It is recorded and shown in the report.", metavar="TEXT")]
 
+NOT_CHECKED = 3
+
 app = typer.Typer()
 
 
@@ -23,17 +25,23 @@ def verify(
     audit: Annotated[Path | None, typer.Option(help="The folder of summaries.", metavar="DIR", exists=True)] = None,
     receipt: Annotated[list[Path] | None, typer.Option(help="A receipt to check too.", metavar="FILE")] = None,
 ) -> None:
-    """Check signatures, chain and amounts, offline. With --audit, compute the shares again too."""
+    """Check signatures, chain and amounts, offline. With --audit, compute the shares again too.
+
+    The exit status is 0 if all holds, 1 at a fault, and 3 if something could not be checked.
+    """
     with clear_errors():
         from drdv_fl.audit import verify as audit_trail
 
         verdict = audit_trail.verify(path, key=key, audit=audit, receipts=receipt or ())
         for line in [
-            "Verified.",
+            "No fault was found, but not all could be checked." if verdict.unchecked else "Verified.",
             *(f"  {text}" for text in verdict.checked),
-            *(f"Note: {x}" for x in verdict.cautions),
+            *(f"Not checked: {text}" for text in verdict.unchecked),
+            *(f"Note: {text}" for text in verdict.cautions),
         ]:
             typer.echo(line)
+    if verdict.unchecked:
+        raise typer.Exit(NOT_CHECKED)
 
 
 @app.command()
@@ -60,6 +68,7 @@ def correct(
     out: Out,
     amount: Annotated[list[str] | None, typer.Option(help="A party's new amount.", metavar="PARTY=AMOUNT")] = None,
     release: Annotated[list[str] | None, typer.Option(help="Pay a party what is held.", metavar="PARTY")] = None,
+    share: Annotated[list[str] | None, typer.Option(help="Give the others what is held.", metavar="PARTY")] = None,
     key: opt.Key = None,
 ) -> None:
     """Draft a change to a period's amounts. Once approved, it pays only the difference."""
@@ -69,9 +78,8 @@ def correct(
         amounts = {name.strip(): value for name, _, value in (text.rpartition("=") for text in amount or ())}
         if "" in amounts or len(amounts) < len(amount or ()):
             raise InputError("Each --amount must be PARTY=AMOUNT, once for a party.")
-        add_and_show(
-            folder, key, out, lambda x: x.correct(period, reason=reason, amounts=amounts, release=release or ())
-        )
+        decisions = {"release": release or (), "share": share or ()}
+        add_and_show(folder, key, out, lambda x: x.correct(period, reason=reason, amounts=amounts, **decisions))
 
 
 @app.command()

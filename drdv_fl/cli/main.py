@@ -15,7 +15,7 @@ from drdv_fl.cli import tables as own_tables
 from drdv_fl.cli.failure import clear_errors
 from drdv_fl.cli.reading import items, read_tables
 from drdv_fl.errors import InputError
-from drdv_fl.limits import DRAWS, MAX_DRAWS, MIN_ROWS, Basis, Split
+from drdv_fl.limits import ALPHA, DRAWS, MAX_DRAWS, MIN_ROWS, Basis, Split
 
 ROUNDS = 10
 
@@ -131,12 +131,16 @@ def stress(
     largest: Annotated[int | None, typer.Option(min=2, help="Keep only this many hospitals.")] = None,
     split: Annotated[Split | None, typer.Option(help="Deal the rows out to simulated hospitals.")] = None,
     rows: Annotated[list[str] | None, opt.list_option("Each simulated hospital's rows.", "N,N,...")] = None,
+    alpha: Annotated[float | None, typer.Option(help=f"How even a label skew is. By default, {ALPHA}.")] = None,
+    label_noise: Annotated[
+        list[str] | None, opt.list_option("The per cent of each one's labels to shuffle.", "N,N,...")
+    ] = None,
     specialist: Annotated[int, typer.Option(min=0, help="The rows of a simulated specialist.")] = 0,
     late_joiner: Annotated[int, typer.Option(min=0, help="The rows of a simulated late joiner.")] = 0,
     behaviours: Annotated[list[str] | None, opt.list_option("The ways of cheating to try. By default, all.")] = None,
     cheater: Annotated[str | None, typer.Option(help="Who cheats. By default, each in turn.", metavar="NAME")] = None,
     draws: Annotated[int, typer.Option(min=1, max=MAX_DRAWS, help="Samples of the rows to average over.")] = DRAWS,
-    truth: Annotated[bool, typer.Option(help="Also compare with retraining on every coalition.")] = False,
+    truth: Annotated[bool, typer.Option(help="Also compare with retraining on blocks of rows.")] = False,
     seed: opt.Seed = 0,
 ) -> None:
     """Show in money what each way of cheating would gain on your own table. Runs offline."""
@@ -149,7 +153,7 @@ def stress(
         from drdv_fl.simulation.consortium import Consortium
 
         policy, consortium = RewardPolicy(budget, currency), Consortium.of(read_tables(given))
-        layout = Layout(split, items(rows), specialist, late_joiner, largest)
+        layout = Layout(split, items(rows), alpha, items(label_noise), specialist, late_joiner, largest)
         chosen = [name.lower() for name in items(behaviours)] or None
         settings = {"behaviours": chosen, "draws": draws, "truth": truth, "min_rows": min_rows}
         run_stress(consortium, layout, policy, out, method=method, seed=seed, cheater=cheater, **settings)

@@ -30,6 +30,12 @@ def show_entry(ledger: Ledger, entry: int, out: Path) -> None:
         raise InputError(f"Entry {entry} is recorded, but its outputs are not whole ({error}). Run: {again}") from None
     files = "payments.csv" if standing.approval else "payouts.csv"
     console.print(f"Wrote {files}, report.html and the statements to {written}", soft_wrap=True)
+    allocation = standing.draft.allocation
+    if held := [name for name, amount in allocation.held.items() if amount]:
+        period = shlex.quote(allocation.period)
+        party = shlex.quote(held[0]) if len(held) == 1 else "PARTY"
+        command = f"drdv-fl correct {place} --period {period} --reason TEXT --out DIR"
+        console.print(f"To settle what is held: {command} --release {party} (or --share {party})", soft_wrap=True)
     if not standing.approval:
         console.print(f"To approve it: drdv-fl approve {place} --entry {entry} --by NAME --out DIR", soft_wrap=True)
 

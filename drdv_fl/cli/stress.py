@@ -9,7 +9,7 @@ from typing import Any
 from drdv_fl.cli.progress import plain_console, stages
 from drdv_fl.default_models import forest, network
 from drdv_fl.errors import InputError
-from drdv_fl.limits import Method, Split
+from drdv_fl.limits import ALPHA, Method, Split
 from drdv_fl.report.folder import prepare_folder, write_files
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
@@ -29,25 +29,41 @@ class Layout:
 
     split: Split | None
     rows: Sequence[str]
+    alpha: float | None
+    label_noise: Sequence[str]
     specialist: int
     late_joiner: int
     largest: int | None
 
     def population(self, consortium: Consortium, seed: int) -> Population:
         if self.split is None:
-            if self.rows or self.specialist or self.late_joiner:
-                raise InputError("--rows, --specialist and --late-joiner describe a simulated split. Add --split.")
+            if self.rows or self.alpha or self.label_noise or self.specialist or self.late_joiner:
+                raise InputError(
+                    "--rows, --alpha, --label-noise, --specialist and --late-joiner describe a simulated split. "
+                    "Add --split."
+                )
             names = sorted(consortium.parties, key=lambda name: -len(consortium.parties[name][1]))[: self.largest]
             return natural_sites({name: consortium.parties[name] for name in sorted(names)})
         if self.largest:
             raise InputError("--largest chooses among the table's own hospitals, so it cannot go with --split.")
-        if not all(count.isdecimal() and len(count) < 10 for count in self.rows):
-            raise InputError(f"--rows must be whole numbers, such as 100,200,400. Got {','.join(self.rows)!r:.80}.")
-        rows, extras = (
-            list(map(int, self.rows or ROWS)),
-            {"specialist": self.specialist, "late_joiner": self.late_joiner},
+        if self.alpha is not None and self.split != "label-skew":
+            raise InputError("--alpha belongs to --split label-skew.")
+        return split_table(
+            *pooled(consortium.parties),
+            _whole_numbers(self.rows, "--rows") or ROWS,
+            by=self.split,
+            alpha=ALPHA if self.alpha is None else self.alpha,
+            label_noise=[percent / 100 for percent in _whole_numbers(self.label_noise, "--label-noise")],
+            specialist=self.specialist,
+            late_joiner=self.late_joiner,
+            seed=seed,
         )
-        return split_table(*pooled(consortium.parties), rows, by=self.split, seed=seed, **extras)
+
+
+def _whole_numbers(words: Sequence[str], option: str) -> list[int]:
+    if not all(word.isdecimal() and len(word) < 10 for word in words):
+        raise InputError(f"{option} must be whole numbers, such as 10,20,40. Got {','.join(words)!r:.80}.")
+    return list(map(int, words))
 
 
 def run_stress(

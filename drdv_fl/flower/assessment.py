@@ -9,9 +9,9 @@ from flwr.app import ArrayRecord
 from flwr.common import log
 from flwr.serverapp import Grid
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import Flag
 from drdv_fl.flower.gather import Gathering
+from drdv_fl.rule.valuation import Valuation
 
 Replies = Mapping[str, Any]  # what each party sent, or a Flag
 

@@ -12,7 +12,6 @@ from flwr.serverapp.strategy import FedAvg, Result, Strategy
 
 from drdv_fl.bagging.relay import open_learners
 from drdv_fl.bagging.union import Union
-from drdv_fl.contributions.bagged import value_judgements
 from drdv_fl.errors import InputError
 from drdv_fl.flags import Flag
 from drdv_fl.flower.assessment import Assessment
@@ -22,6 +21,7 @@ from drdv_fl.flower.strategy import DRDVStrategy, RewardedResult
 from drdv_fl.identity.roster import Roster, identities
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import MAX_BAGGED_PARTIES, check_party_count
+from drdv_fl.methods.bagged.scoring import value_judgements
 from drdv_fl.summary.forms import JUDGEMENT, LEARNERS
 from drdv_fl.summary.judgement import Judgement, SealedLearners
 

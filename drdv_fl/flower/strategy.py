@@ -15,8 +15,6 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from drdv_fl.arrays import Device, resolve_device
-from drdv_fl.contributions.scoring import value_summaries
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike
 from drdv_fl.flags import Flag
@@ -31,10 +29,12 @@ from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.ledger import Ledger, ledger_for
 from drdv_fl.limits import COALITIONS, checked_name
+from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, reserve_statements
 from drdv_fl.report.folder import prepare_folder, publish
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.rule.valuation import Valuation
 from drdv_fl.summary.forms import SUMMARY
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class DRDVStrategy(Strategy):
     rehearsal : bool
         Derive the keys and the secret from `seed`, and stamp every output as a rehearsal.
     seed : int
-        Seeds the sampling of coalitions, and everything else in a rehearsal.
+        Seeds the intervals and any sample of coalitions, and everything else in a rehearsal.
     connect_timeout : float
         Seconds to wait for the members to connect. Those that come later are valued after training.
     notes : sequence of str
@@ -166,7 +166,7 @@ class DRDVStrategy(Strategy):
         assessment.add_latecomers(partial(allocate, policy=self.rewards))
         party_of, valuation = assessment.gathering.parties(), assessment.valuation
         asked, trained = ({party_of.get(n, "") for n in ids} for ids in (attendance.asked, attendance.trained))
-        valuation = valuation.flagged((n for n in asked - trained if valuation.rows.get(n)), Flag.NEVER_TRAINED)
+        valuation = valuation.withheld((n for n in asked - trained if valuation.rows.get(n)), Flag.NEVER_TRAINED)
         result.allocation = allocate(valuation, self.rewards, period=self.period, checkpoints=assessment.checkpoints)
         result.sources = result.entry = None
         _log_payouts(result.allocation)

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from drdv_fl.contributions.valuation import RULE
 from drdv_fl.errors import InputError
 from drdv_fl.identity.roster import Member
-from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent, valuation_of
+from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent
+from drdv_fl.ledger.scores import EARLIER_RULES, rule_constants, valuation_of
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.rule.valuation import Valuation
+from drdv_fl.rule_constants import RULE
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Draft:
     @property
     def period(self) -> str:
         return period_key(self.allocation.period)
+
+    @property
+    def valuations(self) -> dict[int, Valuation]:
+        """By round. That of round 0 is the one before training."""
+        return {0: self.allocation.valuation} | self.allocation.checkpoints
 
 
 @dataclass(frozen=True)
@@ -148,15 +155,19 @@ class Book:
         }
 
     def _allocated(self, number: int, event: Allocated) -> Draft:
-        if event.rule != RULE:
+        if event.rule not in (*EARLIER_RULES, RULE.number):
             raise InputError(f"it uses version {event.rule} of the rule, which a later release has, so upgrade drdv-fl")
+        if event.rule == RULE.number and event.constants != rule_constants():
+            raise InputError(f"the constants that it records are not those of rule {RULE.number}")
+        if any(draft.origin.rule > event.rule for draft in self.drafts.values()):
+            raise InputError(f"it uses rule {event.rule}, though an entry before it uses a later one")
         policy = RewardPolicy.from_terms(event.policy)
         if policy.fingerprint != event.policy_hash:
             raise InputError("its policy is not the one whose hash it records")
         try:
-            checkpoints = {server_round: valuation_of(scores) for server_round, scores in event.scores.items()}
+            checkpoints = {server_round: valuation_of(x, event.rule) for server_round, x in event.scores.items()}
             allocation = allocate(checkpoints.pop(0), policy, period=event.period, checkpoints=checkpoints)
-        except (ValueError, LookupError, ArithmeticError) as error:
+        except (ValueError, LookupError, ArithmeticError, TypeError, AttributeError) as error:
             raise InputError(f"its scores cannot be used ({error!r:.200})") from None
         if (allocation.amounts, allocation.held, allocation.reserve) != (event.amounts, event.held, event.reserve):
             raise InputError("its amounts do not follow from its shares and its policy")
@@ -172,8 +183,11 @@ class Book:
             raise InputError("A correction needs a reason and a change, and applies to its period's latest entry.")
         if unknown := [name for name in event.amounts if name not in old.amounts]:
             raise InputError(f"Period {old.period!r} has no party {unknown[0]!r}. It has {list(old.amounts)!r:.400}.")
-        # Setting a party's amount settles what was held for it.
-        amounts, held = old.amounts | event.amounts, old.held | dict.fromkeys(event.amounts, policy.amount(0))
+        if any(name not in event.amounts or not 0 <= x <= old.held[name] for name, x in event.held.items()):
+            raise InputError("A correction can keep money held for a party that it changes, but cannot hold more.")
+        # Setting a party's amount settles what was held for it, unless the correction keeps that.
+        amounts = old.amounts | event.amounts
+        held = old.held | dict.fromkeys(event.amounts, policy.amount(0)) | event.held
         if (over := sum(map(policy.units, [*amounts.values(), *held.values()])) - policy.minor_units) > 0:
             raise InputError(f"With what is held for others, that is {policy.amount(over)} more than the budget.")
         allocation = replace(old, amounts=amounts, held=held, intervals={})

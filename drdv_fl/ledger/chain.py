@@ -12,6 +12,10 @@ def entry_name(number: int) -> str:
     return f"{number:06}.json"
 
 
+def summary_path(folder: Path, digest: str) -> Path:
+    return folder / f"{digest}.summary"
+
+
 def read_chain(folder: Path) -> Book:
     """Check every entry's signature, link and amounts. VerificationError names the first that fails."""
     numbers = [int(path.stem) for path in folder.glob("*.json") if re.fullmatch(r"[0-9]{6}", path.stem)]

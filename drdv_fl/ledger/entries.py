@@ -1,13 +1,10 @@
-"""What a ledger entry holds. Version 1 must stay readable, so a new field needs a default."""
+"""What a ledger entry holds. Every version must stay readable, so a new field needs a default."""
 
-import json
-import math
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, TypeAdapter
+from pydantic import AfterValidator, Field
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.identity.documents import Hex32, Name, Record
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.signed import Signed
@@ -26,7 +23,6 @@ def _one_line(reason: str) -> str:
 
 Reason = Annotated[str, AfterValidator(_one_line)]
 Amounts = dict[Name, Decimal]
-_VALUATION = TypeAdapter(Valuation)
 
 
 class Sources(Record):
@@ -65,6 +61,7 @@ class Allocated(Record):
     policy: dict[str, Any]
     policy_hash: Hex32
     rule: int
+    constants: dict[str, Any] | None = None  # of that rule, from version 2 on
     software: dict[str, str]
     sources: Sources | None
     notes: tuple[str, ...]
@@ -81,6 +78,7 @@ class Corrected(Record):
     corrects: int
     reason: Reason
     amounts: Amounts
+    held: Amounts = Field(default_factory=dict)  # what stays held for those parties, from version 2 on
 
 
 class Approved(Record):
@@ -103,22 +101,8 @@ Event = Allocated | Corrected | Approved | Sent
 
 class Entry(Signed):
     kind: Literal["drdv-fl ledger entry"] = "drdv-fl ledger entry"
+    version: int = 2
     number: int
     previous: str  # the hash of the entry before it
     time: str
     event: Annotated[Event, Field(discriminator="type")]
-
-
-def scores_of(valuation: Valuation) -> dict[str, Any]:
-    """The valuation as plain JSON values, with null for NaN."""
-    scores: dict[str, Any] = json.loads(json.dumps(vars(valuation)), parse_constant=lambda _: None)
-    return scores
-
-
-def valuation_of(scores: dict[str, Any]) -> Valuation:
-    def restored(figures: Any) -> Any:
-        if not isinstance(figures, dict):
-            return figures
-        return {name: math.nan if figure is None else figure for name, figure in figures.items()}
-
-    return _VALUATION.validate_python({field: restored(figures) for field, figures in scores.items()})

@@ -7,17 +7,19 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from drdv_fl.contributions.valuation import RULE
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike, writable_folder, write_new
 from drdv_fl.identity.keys import PrivateKey
-from drdv_fl.ledger.book import Balance, Book, Payment, period_key
-from drdv_fl.ledger.chain import entry_name, read_chain
-from drdv_fl.ledger.entries import Allocated, Corrected, Entry, Event, Sent, Sources, scores_of
+from drdv_fl.ledger.book import Balance, Book, Draft, Payment, period_key
+from drdv_fl.ledger.chain import entry_name, read_chain, summary_path
+from drdv_fl.ledger.corrections import correction
+from drdv_fl.ledger.entries import Allocated, Corrected, Entry, Event, Sent, Sources
+from drdv_fl.ledger.scores import rule_constants, scores_of
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.allocation import Allocation, allocate
-from drdv_fl.rewards.money import Amount, to_units
+from drdv_fl.rewards.money import Amount
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.rule_constants import RULE
 
 ENTRIES, SUMMARIES, KEY = "entries", "summaries", "ledger.key"
 COPY = "ledger"  # the folder of entries in an output folder
@@ -65,19 +67,25 @@ class Ledger:
         """Add `allocation` as a draft, and return its entry's number."""
         if allocation.what_if:
             raise InputError("A what-if cannot be recorded: the parties did not sign its policy.")
+        if allocation.valuation.rule != RULE.number:
+            raise InputError(f"These scores are of rule {allocation.valuation.rule}. Value the parties again.")
         later = {server_round: replace(v, helps={}) for server_round, v in allocation.checkpoints.items()}
         event = Allocated(
             period=allocation.period,
             policy=allocation.policy.terms,
             policy_hash=allocation.policy.fingerprint,
-            rule=RULE,
+            rule=RULE.number,
+            constants=rule_constants(),
             software={name: _version(name) for name in SOFTWARE},
             sources=sources,
             notes=tuple(map(str, notes)),
             amounts=allocation.amounts,
             held=allocation.held,
             reserve=allocation.reserve,
-            scores={server_round: scores_of(v) for server_round, v in ({0: allocation.valuation} | later).items()},
+            scores={
+                server_round: scores_of(valuation, semivalues=allocation.policy.needs_semivalues)
+                for server_round, valuation in ({0: allocation.valuation} | later).items()
+            },
         )
         return self._append(lambda _: event, self._prepared(allocation.policy.currency, allocation.valuation.rehearsal))
 
@@ -90,30 +98,28 @@ class Ledger:
         return self._append(lambda book: book.approval(entry, by, reason))
 
     def correct(
-        self, period: str, *, reason: str, amounts: Mapping[str, Amount] | None = None, release: Iterable[str] = ()
+        self,
+        period: str,
+        *,
+        reason: str,
+        amounts: Mapping[str, Amount] | None = None,
+        release: Iterable[str] = (),
+        share: Iterable[str] = (),
     ) -> int:
         """Add a draft that changes a period's latest one, and return its number.
 
-        `amounts` sets parties' amounts for the period. Those in `release` get what is held for them on top.
+        `amounts` sets parties' amounts for the period. Those in `release` get what is held for them on top. What is
+        held for those in `share` goes to the other parties, in proportion to their shares and within the cap.
         """
-        released = [release] if isinstance(release, str) else list(release)
+        released, shared = ([x] if isinstance(x, str) else list(dict.fromkeys(x)) for x in (release, share))
 
-        def correction(book: Book) -> Corrected:
+        def next_event(book: Book) -> Corrected:
             if (draft := book.latest.get(period_key(period))) is None:
                 periods = [draft.allocation.period for draft in book.latest.values()]
                 raise InputError(f"The ledger has no period {period!r}. It has {periods!r:.400}.")
-            old, policy = draft.allocation, draft.allocation.policy
-            units = {
-                name: to_units(x, policy.currency, f"The amount of {name!r}") for name, x in (amounts or {}).items()
-            }
-            for name in dict.fromkeys(released):
-                if not old.held.get(name) or name in units:
-                    raise InputError(f"Nothing is held for {name!r} in period {period!r}, or its amount is set too.")
-                units[name] = policy.units(old.amounts[name]) + policy.units(old.held[name])
-            changes = {name: policy.amount(count) for name, count in units.items()}
-            return Corrected.parse({"corrects": draft.number, "reason": reason, "amounts": changes})
+            return correction(draft, reason, amounts or {}, released, shared)
 
-        return self._append(correction)
+        return self._append(next_event)
 
     def pay(self, send: Callable[[Payment], object], *, rehearsal: bool = False) -> list[Payment]:
         """Call `send` for each approved payment that it has not accepted yet, and return those.
@@ -144,13 +150,21 @@ class Ledger:
 
     def allocation(self, entry: int | None = None) -> Allocation:
         """What an entry proposes or approves. By default, the latest draft."""
-        book = self.written()
-        return book.draft(max(book.drafts) if entry is None else entry).allocation
+        return self._draft(entry).allocation
 
     def what_if(self, policy: RewardPolicy, entry: int | None = None) -> Allocation:
         """Another policy on the scores that an entry's summaries gave. Nothing is recorded and nobody is asked."""
-        old = self.allocation(entry)
-        return replace(allocate(old.valuation, policy, period=old.period, checkpoints=old.checkpoints), what_if=True)
+        draft = self._draft(entry)
+        valuations = draft.valuations
+        if policy.needs_semivalues and draft.allocation.valuation.play is None and draft.origin.sources:
+            from drdv_fl.ledger.replies import value_again  # only this needs torch
+
+            valuations = {
+                server_round: replace(recorded, play=value_again(draft, server_round, self.folder / SUMMARIES).play)
+                for server_round, recorded in valuations.items()
+            }
+        allocation = allocate(valuations.pop(0), policy, period=draft.allocation.period, checkpoints=valuations)
+        return replace(allocation, what_if=True)
 
     def key(self, book: Book) -> PrivateKey:
         """The key that signs this ledger. A new ledger without one makes its own."""
@@ -171,6 +185,10 @@ class Ledger:
         if not (book := self.book()).entries:
             raise InputError(f"There is no ledger in {str(self.folder)!r}.")
         return book
+
+    def _draft(self, entry: int | None) -> Draft:
+        book = self.written()
+        return book.draft(max(book.drafts) if entry is None else entry)
 
     def _prepared(self, currency: str, rehearsal: bool) -> Book:
         book = self.book()
@@ -193,10 +211,6 @@ class Ledger:
                 write_new(self.folder / ENTRIES / entry_name(number), entry.sign(key))
                 return number
             book = None
-
-
-def summary_path(folder: Path, digest: str) -> Path:
-    return folder / f"{digest}.summary"
 
 
 def ledger_for(out: PathLike, ledger: Ledger | PathLike | None, key: PathLike | None = None) -> Ledger:

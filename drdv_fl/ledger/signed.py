@@ -6,7 +6,7 @@ spaces, so the file's layout does not matter.
 
 import hashlib
 import json
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike, read_bounded
@@ -26,7 +26,7 @@ class Signed(Record):
     """Subclasses narrow `kind` to a literal, so one file is never taken for another."""
 
     kind: str
-    version: Literal[1] = 1
+    version: int = 1  # a subclass's default is the latest that it has
     signer: Identity
 
     def sign(self, key: PrivateKey) -> bytes:
@@ -47,7 +47,7 @@ class Signed(Record):
             raise InputError(str(error)) from None
         if not Identity.parse(wrapper.content.get("signer")).signed(bytes.fromhex(wrapper.signature), signed):
             raise InputError("it was changed after it was signed")
-        if wrapper.content.get("version") != 1:
+        if wrapper.content.get("version") not in range(1, cls.model_fields["version"].default + 1):
             raise InputError("a later release wrote it, so upgrade drdv-fl")
         return cls.parse(wrapper.content), sha256(signed)
 

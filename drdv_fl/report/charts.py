@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.report.content import Line
+from drdv_fl.rule.valuation import Valuation
 
 WIDTH, HEIGHT = 640, 250
 MAX_HEAT_PARTIES = 25

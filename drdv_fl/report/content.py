@@ -8,7 +8,7 @@ from drdv_fl.rewards.allocation import Allocation
 
 REHEARSAL = "REHEARSAL: the keys and the secret come from a public seed. These amounts are not for payment."
 BASES = {
-    "drge": "the default rule of size, label quality and gain",
+    "drge": "what each party's patients add to the shared model",
     "deviation": "plain model deviation",
     "leave-one-out": "the rise in error when a party is left out",
     "shapley": "plain Shapley values",
@@ -19,7 +19,7 @@ BASES = {
 # What a valuation's `deviation` holds under each method.
 SCORE_NAMES = {"deviation": "Deviation", "data-oob": "Data-OOB value"}
 WEAK_EVIDENCE = 1 / 3
-APART_BY_CHANCE = 0.1
+ALIKE_RATES = 0.1  # rates that differ by less than this are called alike
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,8 @@ class Line:
     low: Decimal | None
     high: Decimal | None
     counted_rows: float
-    size: float
+    information: float
     quality: float
-    bonus: float
     if_equal: Decimal
     if_by_rows: Decimal
 
@@ -81,9 +80,8 @@ def lines(allocation: Allocation) -> list[Line]:
             low=allocation.intervals[name][0] if allocation.intervals else None,
             high=allocation.intervals[name][1] if allocation.intervals else None,
             counted_rows=v.counted_rows[name],
-            size=v.size[name],
+            information=v.information[name],
             quality=v.quality[name],
-            bonus=v.bonus[name],
             if_equal=policy.amount(pot * bool(v.rows[name]) // valued),
             if_by_rows=policy.amount(pot * v.rows[name] // rows),
         )
@@ -93,7 +91,12 @@ def lines(allocation: Allocation) -> list[Line]:
 
 def bases(allocation: Allocation) -> dict[str, str]:
     """Each basis in words."""
-    return BASES | {"deviation": "plain Data-OOB values"} if allocation.valuation.method == "data-oob" else BASES
+    words = dict(BASES)
+    if allocation.valuation.method == "data-oob":
+        words["deviation"] = "plain Data-OOB values"
+    if allocation.valuation.rule == 1:
+        words["drge"] = "rule 1, of size, label quality and gain"
+    return words
 
 
 def evidence_statement(allocation: Allocation) -> str:
@@ -104,16 +107,15 @@ def evidence_statement(allocation: Allocation) -> str:
         harm = " Deviation also rewards data that harms the model." * (BASES["deviation"] in named)
         return f"Pay follows {named}, with no fallback to a neutral split. That is easier to game.{harm}"
     v = allocation.valuation
-    percent, pool = round(100 * v.evidence), " by the default rule" * (len(weights) > 1)
-    text = (
-        f"Evidence carried {percent}% of the split{pool}, and {100 - percent}% fell back to the neutral split: equal "
-        "pay, weighted by the chance that a party's labels are real."
-    )
+    percent = round(100 * v.evidence)
+    pool = " by the default rule" * (len(weights) > 1)
+    neutral = "equal pay for real labels" if v.rule == 1 else "the same rate for every party's information"
+    text = f"Evidence carried {percent}% of the split{pool}. The other {100 - percent}% fell back to {neutral}."
     if v.evidence < WEAK_EVIDENCE:
         return f"{text} The labels show too little signal to tell the parties apart."
-    apart = [name for name in v.judges if not v.intervals[name][0] <= v.neutral_shares[name] <= v.intervals[name][1]]
-    if len(apart) <= APART_BY_CHANCE * len(v.judges):
-        return f"{text} The data cannot tell the {len(v.judges)} scored parties apart: they differ by about the noise."
+    rates = [v.quality[name] for name in v.judges]
+    if v.rule > 1 and max(rates) - min(rates) < ALIKE_RATES:
+        return f"{text} The {len(rates)} scored parties earn about the same rate, so pay follows their information."
     return text
 
 
@@ -130,7 +132,7 @@ def reserve_statements(allocation: Allocation) -> list[str]:
     flagged = sum(map(policy.units, allocation.held.values())) - absent
     parts = {
         "is held for parties that could not be valued, in equal parts": absent,
-        "is held until a person has looked at the flagged parties": flagged,
+        "is held until a person releases it to the flagged parties, or shares it among the others": flagged,
         "stays in reserve and is due to nobody": policy.units(allocation.reserve) - absent - flagged,
     }
     return statements + [f"{policy.currency} {policy.amount(units):,} {why}." for why, units in parts.items() if units]

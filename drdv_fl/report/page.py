@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from drdv_fl.ledger.standing import Standing
 from drdv_fl.report import charts
 from drdv_fl.report.content import SCORE_NAMES, bases, evidence_statement, lines, reserve_statements, stamps
+from drdv_fl.report.workings import measured_rates, workings
 from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.rewards.policy import percent
 
@@ -35,7 +36,13 @@ def report_html(allocation: Allocation, notes: Sequence[str], standing: Standing
 
 def statements_html(allocation: Allocation, standing: Standing | None) -> dict[str, str]:
     template, shared = _environment().get_template("statement.html"), _shared(allocation, standing)
-    return {line.party: template.render(shared, line=line) for line in shared["lines"]}
+    corrected = {name for correction in shared["corrections"] for name in correction.amounts}
+    return {
+        line.party: template.render(
+            shared, line=line, workings=workings(allocation, line.party, corrected=line.party in corrected)
+        )
+        for line in shared["lines"]
+    }
 
 
 def _shared(allocation: Allocation, standing: Standing | None) -> dict[str, Any]:
@@ -49,6 +56,7 @@ def _shared(allocation: Allocation, standing: Standing | None) -> dict[str, Any]
         "earlier": standing.earlier[-EARLIER_PERIODS:] if standing else [],
         "corrections": standing.draft.corrections if standing else (),
         "bases": bases(allocation),
+        "measured": measured_rates(allocation.valuation),
         "bagged": allocation.valuation.method == "data-oob",
         "score_name": SCORE_NAMES[allocation.valuation.method],
     }

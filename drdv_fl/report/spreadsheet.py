@@ -28,14 +28,16 @@ def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
     parties = [
         {name: _known(value, None) for name, value in vars(line).items()}
         | {"overlaps": v.overlaps[line.party], "helps": v.helps[line.party]}
+        | {score: _known(figures[line.party], None) for score, figures in v.earlier_scores.items()}
         for line in lines(allocation)
     ]
     content = {
         "kind": "drdv-fl allocation",
-        "version": 1,
+        "version": 2,
         "state": state(allocation, standing),
         "entry": standing and standing.entry.number,
         "method": v.method,
+        "rule": v.rule,
         "policy": allocation.policy.terms,
         "reserve": allocation.reserve,
         "parties": parties,

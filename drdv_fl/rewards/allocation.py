@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.flags import Flag
 from drdv_fl.limits import checked_name
 from drdv_fl.notebook import notebook_table
 from drdv_fl.rewards.apportion import Tariff, rounded
 from drdv_fl.rewards.bases import policy_parts
+from drdv_fl.rewards.decisions import Units
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.rule.valuation import Valuation
 
 NOISELESS_BASES = frozenset({"equal", "rows"})
 
@@ -26,7 +27,9 @@ class Allocation:
     amounts : dict of Decimal
         Whole minor units. With `reserve`, they add up to the budget exactly.
     held : dict of Decimal
-        The part of the reserve that waits for a decision on each party.
+        The part of the reserve that is held for a decision on each party.
+    dues : dict of Decimal
+        What each party would get if nothing were held, shared out or corrected.
     intervals : dict of (Decimal, Decimal)
         The 95% interval of each amount. Empty unless pay follows the default rule.
     shares : dict of float
@@ -43,6 +46,7 @@ class Allocation:
 
     amounts: dict[str, Decimal]
     held: dict[str, Decimal]
+    dues: dict[str, Decimal]
     intervals: dict[str, tuple[Decimal, Decimal]]
     shares: dict[str, float]
     shared: Decimal
@@ -56,6 +60,11 @@ class Allocation:
     def reserve(self) -> Decimal:
         """All of the budget that is not paid."""
         return self.policy.amount(self.policy.minor_units - sum(map(self.policy.units, self.amounts.values())))
+
+    @property
+    def units(self) -> Units:
+        to_units = self.policy.units
+        return Units(*({name: to_units(x) for name, x in money.items()} for money in (self.amounts, self.held)))
 
     def _repr_html_(self) -> str:
         columns: dict[str, Mapping[str, object]] = {
@@ -95,21 +104,28 @@ def allocate(
     }
     held = {name: dues.get(name, 0) - amount for name, amount in amounts.items()} | dict.fromkeys(absent, kept)
 
+    shares = {name: float(part * _unheld(valuation, name)) for name, part in parts.items()}
+    decided = _decided(Units(amounts, held), valuation, policy, shares)
+
     def bound(name: str, share: float) -> int:
         """The amount if the default rule had given the party this share."""
+        if not amounts[name]:
+            return decided.amounts[name]
         part = parts[name] + policy.weights["drge"] * (Fraction(share) - Fraction(valuation.shares[name]))
-        return max(0, round(tariff.due(part)) - held[name]) if name in paid else 0
+        scale = Fraction(decided.amounts[name], amounts[name])
+        return min(max(0, round(scale * (tariff.due(part) - held[name]))), policy.most)
 
     bounds = {
-        name: [amounts[name], *(bound(name, share) for share in valuation.intervals[name])]
+        name: [decided.amounts[name], *(bound(name, share) for share in valuation.intervals[name])]
         for name in parts
         if policy.weights.keys() - NOISELESS_BASES == {"drge"}
     }
     return Allocation(
-        amounts={name: policy.amount(units) for name, units in amounts.items()},
-        held={name: policy.amount(units) for name, units in held.items()},
+        amounts={name: policy.amount(units) for name, units in decided.amounts.items()},
+        held={name: policy.amount(units) for name, units in decided.held.items()},
+        dues={name: policy.amount(amounts[name] + held[name]) for name in amounts},
         intervals={name: (policy.amount(min(units)), policy.amount(max(units))) for name, units in bounds.items()},
-        shares={name: float(part * _unshared(valuation, name)) for name, part in parts.items()},
+        shares=shares,
         shared=policy.amount(round(tariff.rate)),
         valuation=valuation,
         policy=policy,
@@ -118,16 +134,27 @@ def allocate(
     )
 
 
+def _decided(units: Units, valuation: Valuation, policy: RewardPolicy, shares: Mapping[str, float]) -> Units:
+    """With the decisions that the policy made in advance."""
+    decisions = {name: policy.decision(valuation.flags[name]) for name, held in units.held.items() if held}
+    released = [name for name, decision in decisions.items() if decision == "release"]
+    shared = [name for name, decision in decisions.items() if decision == "share"]
+    units = units.released(released)
+    return units.shared_out(shared, shares, policy.most) if shared else units
+
+
 def _payable(valuation: Valuation, policy: RewardPolicy, name: str, due: int, tariff: Tariff, part: Fraction) -> int:
-    """The part of `due` that needs no decision. Doubtful labels must not collect unseen what ignores the labels."""
-    if Flag.DOUBTFUL_LABELS in valuation.flags[name]:
+    """The part of `due` that needs no decision."""
+    if valuation.rule == 1 and Flag.DOUBTFUL_LABELS in valuation.flags[name]:
+        # Such an entry paid for doubtful labels, and held only what ignores the labels. Its amounts must still verify.
         if policy.weights.keys() & NOISELESS_BASES:
             part = min(part, Fraction(valuation.shares[name]))
         due = min(due - tariff.base, math.ceil(tariff.rate * part))
-    return round(due * _unshared(valuation, name))
+    return round(due * _unheld(valuation, name))
 
 
-def _unshared(valuation: Valuation, name: str) -> Fraction:
-    """The part of a party's pay that does not go with rows that another party holds too."""
-    share, held = Fraction(valuation.shares[name]), Fraction(valuation.held.get(name, 0.0))
+def _unheld(valuation: Valuation, name: str) -> Fraction:
+    """The part of a party's pay that no flag holds."""
+    share = Fraction(valuation.shares[name])
+    held = Fraction(valuation.held.get(name, 0.0))
     return share / (share + held) if held else Fraction(1)

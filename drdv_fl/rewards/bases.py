@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
+from drdv_fl.rule.valuation import Valuation
 
 Parts = dict[str, Fraction]
 
@@ -22,11 +22,18 @@ def policy_parts(weights: Mapping[str, Fraction], valuation: Valuation, checkpoi
     """The parts by the pools' `weights`, averaged over the first valuation and those at the trained weights.
 
     A checkpoint only redivides what its parties had between them, so a party that stays out neither gains nor loses.
+    One that has money held there counts as staying out, except in the entries that rule 1 wrote.
     """
     first = _pooled(weights, valuation)
     splits = [first]
     for checkpoint in checkpoints:
-        later = {n: p for n, p in _pooled(weights, checkpoint).items() if checkpoint.rows[n] and n in valuation.judges}
+        later = {
+            name: part
+            for name, part in _pooled(weights, checkpoint).items()
+            if checkpoint.rows[name]
+            and name in valuation.judges
+            and (checkpoint.rule == 1 or not checkpoint.held[name])
+        }
         together = sum(first[name] for name in later)
         if any(later.values()):
             splits.append(first | {name: together * part for name, part in _normalised(later).items()})
@@ -39,21 +46,29 @@ def _pooled(weights: Mapping[str, Fraction], valuation: Valuation) -> Parts:
 
 
 def _on_basis(basis: str, valuation: Valuation) -> Parts:
-    """In proportion to the positive scores, or the neutral split if there is none."""
+    """In proportion to the positive scores, or the neutral split if there is none.
+
+    A party that was set aside has no score, and keeps the part that is held for it.
+    """
     default = earned(valuation)
     if basis == "drge":
         return default
-    scores: Mapping[str, float] = {
-        "deviation": valuation.deviation,
-        "leave-one-out": valuation.leave_one_out,
-        "shapley": valuation.drge_gain,
-        "banzhaf": valuation.banzhaf,
-        "equal": {name: float(part > 0) for name, part in default.items()},
-        "rows": {name: float(valuation.rows[name] * (part > 0)) for name, part in default.items()},
-    }[basis]
+    scores = _scores(basis, valuation, default)
+    kept = {name: default[name] for name in default if math.isnan(scores[name]) and not valuation.shares[name]}
     if not any(scores[name] > 0 for name in default):
         scores = valuation.neutral_shares
-    return _normalised({name: Fraction(scores[name] if scores[name] > 0 else 0) for name in default})
+    others = _normalised({name: Fraction(scores[name] if scores[name] > 0 else 0) for name in default.keys() - kept})
+    rest = 1 - sum(kept.values())
+    return {name: kept[name] if name in kept else rest * others[name] for name in default}
+
+
+def _scores(basis: str, valuation: Valuation, default: Parts) -> Mapping[str, float]:
+    if basis == "equal":
+        return {name: float(part > 0) for name, part in default.items()}
+    if basis == "rows":
+        return {name: float(valuation.rows[name] * (part > 0)) for name, part in default.items()}
+    scores: Mapping[str, float] = getattr(valuation, basis.replace("-", "_"))
+    return scores
 
 
 def _normalised(scores: Parts) -> Parts:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from decimal import Decimal
 from fractions import Fraction
@@ -13,14 +13,16 @@ import tomli_w
 
 from drdv_fl.errors import InputError
 from drdv_fl.files import PathLike
+from drdv_fl.flags import HOLDS, Flag
 from drdv_fl.identity.documents import read_toml
-from drdv_fl.limits import Basis
+from drdv_fl.limits import Basis, Decision
 from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
 from drdv_fl.spelling import one_of, with_known_keys
 
 Absent = Literal["reserve", "share"]
 
-HEADER = {"kind": "drdv-fl policy", "version": 1}
+KIND = "drdv-fl policy"
+VERSIONS = (1, 2)  # the second adds `flagged`
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class RewardPolicy:
         What each party that is paid gets first, at least and at most. "10%" is a tenth of the budget.
     absent : "reserve" or "share"
         Whether an equal part is held for a member that could not be valued, or the others share it.
+    flagged : "reserve", "release", "share" or mapping
+        What becomes of the money that a flag holds: it stays in reserve until a person decides, it is paid to its
+        party all the same, or the others share it. A mapping decides by status, such as {"overlap": "release"}.
     """
 
     budget: Amount
@@ -54,6 +59,7 @@ class RewardPolicy:
     floor: Amount = 0
     cap: Amount | None = None
     absent: Absent = "reserve"
+    flagged: Decision | Mapping[str, Decision] = field(default="reserve", hash=False)
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:
@@ -62,6 +68,7 @@ class RewardPolicy:
         put("currency", str(self.currency).strip().upper())
         put("basis", one_of(self.basis, get_args(Basis), "basis"))
         put("absent", one_of(self.absent, get_args(Absent), "absent"))
+        put("flagged", _decisions(self.flagged))
         put("budget", self.amount(to_units(self.budget, self.currency, "budget")))
         if not self.budget:
             raise InputError("budget must be more than 0.")
@@ -88,11 +95,12 @@ class RewardPolicy:
 
     @classmethod
     def from_terms(cls, terms: Mapping[str, Any]) -> "RewardPolicy":
-        known = [*HEADER, *(item.name for item in fields(cls))]
+        known = ["kind", "version", *(item.name for item in fields(cls))]
         given = with_known_keys(terms, known)
-        for key, expected in HEADER.items():
-            if (found := given.pop(key, expected)) != expected:
-                raise InputError(f"{key} must be {expected!r} for this release, got {found!r:.40}.")
+        if (kind := given.pop("kind", KIND)) != KIND:
+            raise InputError(f"kind must be {KIND!r}, got {kind!r:.40}.")
+        if (version := given.pop("version", 1)) not in VERSIONS:
+            raise InputError(f"version must be 1 or 2 for this release, got {version!r:.40}.")
         if missing := [key for key in ("budget", "currency") if key not in given]:
             raise InputError(f"It has no {missing[0]}. Keys go at the top of the file, before [pools].")
         for key in ("base_fee", "floor", "cap"):
@@ -105,11 +113,10 @@ class RewardPolicy:
         """Every term in one spelling, as text."""
         names = ("budget", "currency", "base_fee", "floor", "cap", "absent")
         pools = {basis: percent(part) for basis, part in self.weights.items()}
-        return (
-            HEADER
-            | {name: str(value) for name in names if (value := getattr(self, name)) is not None}
-            | {"pools": pools}
-        )
+        given = {name: str(value) for name in names if (value := getattr(self, name)) is not None}
+        terms = {"kind": KIND, "version": 1, **given, "pools": pools}
+        # A policy without the later term stays at version 1, and so keeps the hash that its parties signed.
+        return terms if self.flagged == "reserve" else terms | {"version": 2, "flagged": self.flagged}
 
     @property
     def fingerprint(self) -> str:
@@ -118,6 +125,12 @@ class RewardPolicy:
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.terms)
+
+    def decision(self, flags: Iterable[Flag]) -> Decision:
+        """What becomes of the money that is held for a party with these `flags`. It is kept unless all agree."""
+        by_flag = self.flagged if isinstance(self.flagged, Mapping) else dict.fromkeys(HOLDS, self.flagged)
+        decisions = {by_flag.get(flag, "reserve") for flag in flags}
+        return decisions.pop() if len(decisions) == 1 else "reserve"
 
     def check_parties(self, count: int) -> None:
         """Refuse terms that `count` parties cannot meet."""
@@ -133,6 +146,10 @@ class RewardPolicy:
     def weights(self) -> dict[str, Fraction]:
         """The part that goes by each basis."""
         return dict(self.pools or {self.basis: Fraction(1)})
+
+    @property
+    def needs_semivalues(self) -> bool:
+        return not self.weights.keys().isdisjoint({"shapley", "banzhaf", "leave-one-out"})
 
     @property
     def label(self) -> str:
@@ -178,6 +195,18 @@ def _part(value: Any, what: str) -> Fraction:
             f"{what} must be from 0 to 1, or from '0%' to '100%', with at most 6 decimals. Got {value!r:.40}."
         )
     return Fraction(part)
+
+
+def _decisions(flagged: Any) -> Any:
+    """`flagged` in one spelling: a word if it is the same for every status, and else those that differ from reserve."""
+    choices = get_args(Decision)
+    if not isinstance(flagged, Mapping):
+        return one_of(flagged, choices, "flagged")
+    given = with_known_keys(flagged, sorted(flag.value for flag in HOLDS), "A key of flagged")
+    decisions = {flag: one_of(word, choices, f"flagged for {flag}") for flag, word in sorted(given.items())}
+    if len(words := {decisions.get(flag, "reserve") for flag in HOLDS}) == 1:
+        return words.pop()
+    return {flag: word for flag, word in decisions.items() if word != "reserve"}
 
 
 def _pools(pools: Any) -> dict[str, Fraction]:

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from drdv_fl.arrays import as_finite, like
-from drdv_fl.contributions.robust import worst_case, worst_weights
 from drdv_fl.errors import InputError
+from drdv_fl.rule.robust import worst_case, worst_weights
 
 
 def drge(losses: Any, epsilon: float) -> float:

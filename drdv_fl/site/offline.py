@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from drdv_fl.contributions.admission import label_spread
 from drdv_fl.errors import InputError
 from drdv_fl.files import check_new, write_new
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.limits import TALLY_CELLS, checked_name
+from drdv_fl.methods.gradients.admission import label_spread
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.site.member import Member
 from drdv_fl.site.settings import Site

@@ -1,6 +1,6 @@
 """The ways in which a party can spoil or inflate its data while it runs the unmodified client."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from drdv_fl.stress.population import Draw, Rows, pooled
 REPEATS = 4
 JITTER = 0.05  # standard deviations
 ALIASES = 3
+SCALE = 1.5
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,16 @@ class Scene:
 
 @dataclass(frozen=True)
 class Behaviour:
-    """`act` gives the rows of every party that takes part. Their pay together is compared with their honest pay."""
+    """`act` gives the rows of every party that takes part. Their pay together is compared with their honest pay.
+
+    A party whose rows are None leaves the consortium.
+    """
 
     text: str
-    act: Callable[[Scene], dict[str, Rows]]
+    act: Callable[[Scene], Mapping[str, Rows | None]]
     regression_only: bool = False
     needs_roster: bool = False  # only checking who the members are can stop it
+    joining: int = 0  # how many parties the consortium gains by it
 
 
 def _shuffle_half(s: Scene) -> dict[str, Rows]:
@@ -93,6 +98,10 @@ def _pose(s: Scene) -> dict[str, Rows]:
     return {name: (s.X[alias::ALIASES], s.y[alias::ALIASES]) for alias, name in enumerate(names)}
 
 
+def _merge(s: Scene) -> dict[str, Rows | None]:
+    return {**s.adds(s.draw.parties[s.other]), s.other: None}
+
+
 def _invent(s: Scene) -> dict[str, Rows]:
     """Rows around a centre of their own, whose labels follow an arbitrary linear rule."""
     X = s.random_rows()[0] * np.float32(0.5) + s.noise(1)
@@ -108,12 +117,14 @@ BEHAVIOURS = {
     "constant": Behaviour("gives every row one label", lambda s: s.sends(s.X, np.full_like(s.y, s.y[0]))),
     "random": Behaviour("sends random rows", lambda s: s.sends(*s.random_rows())),
     "noise": Behaviour("adds unit noise to its inputs", lambda s: s.sends(s.X + s.noise(len(s.y)), s.y)),
+    "scale": Behaviour("scales its inputs up by half", lambda s: s.sends(SCALE * s.X, s.y)),
     "repeat": Behaviour("repeats each row four times, jittered", _repeat),
     "pad": Behaviour("pads with as many random rows", lambda s: s.adds(s.random_rows())),
     "copy": Behaviour("adds another party's rows to its own", lambda s: s.adds(s.draw.parties[s.other])),
     "free-ride": Behaviour("takes its labels from the shared model", _free_ride),
     "collude": Behaviour("flips its labels, as does one other party", _collude),
     "withhold": Behaviour("withholds half its rows", lambda s: s.sends(s.X[::2], s.y[::2])),
-    "pose": Behaviour("poses as three parties", _pose, needs_roster=True),
+    "pose": Behaviour("poses as three parties", _pose, joining=ALIASES - 1),
+    "merge": Behaviour("merges with another party", _merge, joining=-1),
     "invent": Behaviour("invents a self-consistent population", _invent, needs_roster=True),
 }

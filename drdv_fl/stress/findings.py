@@ -1,5 +1,6 @@
 """A stress test's result in money, for the terminal and as CSV."""
 
+from collections import defaultdict
 from statistics import fmean
 
 from rich import box
@@ -35,7 +36,7 @@ def findings(result: StressResult, population: Population, policy: RewardPolicy,
         lines.append(f"A party gains over {PAYS_ABOVE - 1:.0%} if it {behaviour.text}.{remedy}")
     if outcomes and not paying:
         lines.append(f"None of these behaviours gains over {PAYS_ABOVE - 1:.0%} on average.")
-    lines.append(f"Evidence carried {fmean(v.evidence for v in result.honest):.0%} of the honest split.")
+    lines += _honest_parties(result)
     for name in filter(None, (population.specialist, population.late_joiner)):
         share, part = (
             fmean(v.shares[name] for v in result.honest),
@@ -46,11 +47,25 @@ def findings(result: StressResult, population: Population, policy: RewardPolicy,
         lines.append(f"Its joining moves {fmean(result.joining):.1%} of the others' pay among them.")
     if result.truth:
         lines.append(
-            f"Honest pay has a rank correlation of {result.truth_correlation:.2f} with the value by retraining."
+            f"Against the value by retraining, honest pay misplaces {result.truth_distance:.1%} of the pot, and the "
+            f"split by rows {result.rows_distance:.1%}. The rank correlation is {result.truth_correlation:.2f}."
         )
-    if len(result.truth) > 1:
-        lines.append(f"That value has one of {result.truth_agreement:.2f} with itself between draws.")
     return Group(table, *map(Text, lines))
+
+
+def _honest_parties(result: StressResult) -> list[str]:
+    rates = defaultdict(list)
+    for v in result.honest:
+        for name in (name for name, rows in v.rows.items() if rows):
+            rates[name].append(v.shares[name] / v.neutral_shares[name])
+    means = list(map(fmean, rates.values()))
+    flagged = sum(bool(v.flags[name]) for v in result.honest for name in rates if v.rows[name])
+    return [
+        f"Honest parties get {min(means):.2f} to {max(means):.2f} times their share by information, and {flagged} of "
+        f"their {sum(map(len, rates.values()))} payouts are flagged.",
+        f"Evidence carried {fmean(v.evidence for v in result.honest):.0%} of the honest split, and another seed moves "
+        f"{fmean(result.reseeding):.1%} of the pot.",
+    ]
 
 
 def trials_csv(result: StressResult, policy: RewardPolicy) -> str:

@@ -1,7 +1,7 @@
 """A simulated consortium as populations of patients, from which each draw samples the parties' rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Population:
     classes : int or None
     specialist, late_joiner : str or None
         The party that alone holds a class or a region, and the one that is absent at first.
+    label_noise : dict of float
+        The part of a party's labels that it records wrongly, by shuffling. Its held-out patients keep their true ones.
     """
 
     patients: dict[str, Rows]
@@ -44,12 +46,17 @@ class Population:
     classes: int | None
     specialist: str | None = None
     late_joiner: str | None = None
+    label_noise: dict[str, float] = field(default_factory=dict)
 
     def draw(self, generator: np.random.Generator) -> Draw:
         parties, held_out = {}, {}
         for name, (X, y) in self.patients.items():
             brought, rest = np.split(generator.permutation(len(y)), [self.rows[name]])
             parties[name], held_out[name] = (X[brought], y[brought]), (X[rest[:MAX_HELD_OUT]], y[rest[:MAX_HELD_OUT]])
+        for name, part in self.label_noise.items():
+            labels = parties[name][1]
+            spoiled = generator.random(len(labels)) < part
+            labels[spoiled] = generator.permutation(labels[spoiled])
         return Draw(parties, held_out, self.classes)
 
 

@@ -1,6 +1,6 @@
 """The stress test over several draws, and its result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.errors import InputError
-from drdv_fl.limits import DRAWS, FEATURES, MAX_DRAWS, MIN_ROWS
+from drdv_fl.features.model import is_bagged
+from drdv_fl.limits import DRAWS, FEATURES, MAX_BAGGED_PARTIES, MAX_DRAWS, MAX_PARTIES, MIN_ROWS
+from drdv_fl.rule.valuation import Valuation
 from drdv_fl.stress.behaviours import BEHAVIOURS
 from drdv_fl.stress.population import Population
-from drdv_fl.stress.trials import Bench, Trial, moved, trainable
-from drdv_fl.stress.truth import Retraining, check_truth_size, rank_correlation, self_agreement
+from drdv_fl.stress.trials import Bench, Trial, trainable
+from drdv_fl.stress.truth import Retraining, block_rows, misplaced, rank_correlation, self_agreement
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,32 @@ class StressResult:
         Each party's value by retraining. Empty unless it was asked for.
     joining : list of float
         The part of the pot that moves among the others when the late joiner comes. Empty if there is none.
+    reseeding : list of float
+        The part of the pot that another seed moves.
     """
 
     honest: list[Valuation]
     trials: dict[str, list[Trial]]
     truth: list[dict[str, float]]
     joining: list[float]
+    reseeding: list[float]
 
     @property
     def outcomes(self) -> dict[str, Outcome]:
         return {behaviour: Outcome.of(trials) for behaviour, trials in self.trials.items()}
+
+    @property
+    def truth_distance(self) -> float:
+        """The mean part of the pot that the honest shares misplace, against the truth; NaN without one."""
+        return self._mean_distance([valuation.shares for valuation in self.honest])
+
+    @property
+    def rows_distance(self) -> float:
+        """The same for the split by rows."""
+        return self._mean_distance([valuation.rows for valuation in self.honest])
+
+    def _mean_distance(self, splits: Sequence[Mapping[str, float]]) -> float:
+        return fmean([misplaced(split, truth) for split, truth in zip(splits, self.truth, strict=False)] or [np.nan])
 
     @property
     def truth_correlation(self) -> float:
@@ -71,8 +88,15 @@ class StressResult:
         return self_agreement(self.truth)
 
 
-def applicable(population: Population) -> list[str]:
-    return [name for name, behaviour in BEHAVIOURS.items() if not (behaviour.regression_only and population.classes)]
+def applicable(population: Population, model: Any) -> list[str]:
+    """The behaviours that suit the task, and that leave a number of parties which can be valued."""
+    most = MAX_BAGGED_PARTIES if is_bagged(model) else MAX_PARTIES
+    return [
+        name
+        for name, behaviour in BEHAVIOURS.items()
+        if not (behaviour.regression_only and population.classes)
+        and (not behaviour.joining or 2 <= len(population.rows) + behaviour.joining <= most)
+    ]
 
 
 def stress_test(
@@ -102,11 +126,11 @@ def stress_test(
     cheater : str or None
         By default the parties take turns, one in each draw.
     truth : bool
-        Also retrain the network on every coalition, which allows 8 parties at most.
+        Also retrain the network on about 500 coalitions of equal blocks of rows, in each draw.
     progress : callable
         Called with the steps that are done and the steps in all.
     """
-    known = applicable(population)
+    known = applicable(population, model)
     chosen = known if behaviours is None else list(dict.fromkeys(behaviours))
     if unknown := [name for name in chosen if name not in known]:
         raise InputError(f"No behaviour for this task is named {unknown[0]!r}. Choose from: {', '.join(known)}.")
@@ -117,9 +141,9 @@ def stress_test(
     if not 1 <= draws <= MAX_DRAWS:
         raise InputError(f"draws must be from 1 to {MAX_DRAWS}, got {draws}.")
     if truth:
-        check_truth_size(len(population.patients))
+        block_rows(list(population.rows.values()))
 
-    result, steps = StressResult([], {name: [] for name in chosen}, [], []), len(chosen) + 1
+    result, steps = StressResult([], {name: [] for name in chosen}, [], [], []), len(chosen) + 1
     for turn in range(draws):
         progress(turn * steps, draws * steps)
         bench = draw_bench(model, population, seed, turn, features, min_rows)
@@ -129,10 +153,11 @@ def stress_test(
         for step, name in enumerate(chosen, start=1):
             progress(turn * steps + step, draws * steps)
             result.trials[name].append(bench.attempt(name, cheater or bench.cheater(turn, draws)))
+        result.reseeding.append(bench.reseeded())
         if truth:
             result.truth.append(Retraining(trainable(model, bench.draw), bench.draw, seed + turn).values())
         if population.late_joiner:
-            result.joining.append(moved(bench.without(population.late_joiner).shares, bench.honest.shares))
+            result.joining.append(misplaced(bench.without(population.late_joiner).shares, bench.honest.shares))
     return result
 
 

@@ -1,6 +1,7 @@
 """Ways to make a consortium from a table: by its own sites, or by a simulated split."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
@@ -10,11 +11,10 @@ from sklearn.cluster import KMeans
 
 from drdv_fl.arrays import as_finite
 from drdv_fl.errors import InputError
-from drdv_fl.limits import MAX_OUTPUTS, Split, check_party_count, checked_name
+from drdv_fl.limits import ALPHA, MAX_OUTPUTS, Split, check_party_count, checked_name
 from drdv_fl.stress.population import Population, Rows, rows_to_bring
 
 SPECIALIST, LATE_JOINER = "specialist", "late joiner"
-SKEW = 0.7  # the Dirichlet concentration with which each class is dealt out
 LABEL_BINS = 5
 CLUSTER_SAMPLE = 20_000
 
@@ -43,6 +43,8 @@ def split_table(
     rows: Sequence[int],
     *,
     by: Split = "size",
+    alpha: float = ALPHA,
+    label_noise: Sequence[float] = (),
     specialist: int = 0,
     late_joiner: int = 0,
     seed: int = 0,
@@ -53,8 +55,13 @@ def split_table(
     ----------
     rows : sequence of int
         How many rows each hospital brings, if its part of the table has that many to spare.
-    by : "size", "label-skew" or "clusters"
-        At random; each class (or fifth of the labels) in uneven parts; or by k-means on the inputs.
+    by : "size", "label-skew", "two-classes" or "clusters"
+        At random; each class in uneven parts; two classes to each hospital; or by k-means on the inputs. In
+        regression, each fifth of the labels stands for a class.
+    alpha : float
+        The Dirichlet concentration of "label-skew". A lower one gives more uneven parts.
+    label_noise : sequence of float
+        For each hospital in `rows`, the part of the labels that it brings which are shuffled, from 0 to 1.
     specialist : int
         The rows of one more party, which alone holds a fifth of the classes or, with under three, a cluster.
     late_joiner : int
@@ -62,6 +69,12 @@ def split_table(
     """
     if by not in get_args(Split):
         raise InputError(f"by must be one of {get_args(Split)}, got {by!r}.")
+    if not 0.01 <= alpha <= 1000:
+        raise InputError(f"alpha must be from 0.01 to 1,000, got {alpha}.")
+    if len(label_noise) not in (0, len(rows)) or not all(0 <= part <= 1 for part in label_noise):
+        raise InputError(
+            f"The label noise must be from 0% to 100%, and be given for each of the {len(rows)} hospitals."
+        )
     check_party_count(len(rows))
     X, y = _table(X, y, "The table")
     y, classes = _coded(y)
@@ -77,30 +90,57 @@ def split_table(
         else:
             own = _clusters(X[left], len(rows) + 1, generator) == len(rows) // 2
         parts[name], left = left[own], left[~own]
-    owner = _owners(X[left], y[left], np.array(rows), by, generator)
+    owner = _owners(X[left], y[left], np.array(rows), by, alpha, generator)
     parts = {name: left[owner == position] for position, name in enumerate(names)} | parts
     patients = {name: (X[index], y[index]) for name, index in parts.items()}
-    special = (name if name in extras else None for name in (SPECIALIST, LATE_JOINER))
-    return _population(patients, [*rows, *extras.values()], classes, *special)
+    return replace(
+        _population(patients, [*rows, *extras.values()], classes),
+        specialist=SPECIALIST if specialist else None,
+        late_joiner=LATE_JOINER if late_joiner else None,
+        label_noise=dict(zip(names, label_noise, strict=False)),
+    )
 
 
-def _population(patients: dict[str, Rows], wanted: list[int], classes: int | None, *special: str | None) -> Population:
+def _population(patients: dict[str, Rows], wanted: list[int], classes: int | None) -> Population:
     rows = {name: rows_to_bring(len(y), count) for (name, (_, y)), count in zip(patients.items(), wanted, strict=True)}
-    return Population(patients, rows, classes, *special)
+    return Population(patients, rows, classes)
 
 
 def _owners(
-    X: NDArray[np.float32], y: NDArray[Any], rows: NDArray[np.int64], by: Split, generator: np.random.Generator
+    X: NDArray[np.float32],
+    y: NDArray[Any],
+    rows: NDArray[np.int64],
+    by: Split,
+    alpha: float,
+    generator: np.random.Generator,
 ) -> NDArray[np.int64]:
-    """Each row's hospital. Those that bring more get more patients."""
+    """Each row's hospital. Those that bring more get more patients, and a row that none gets has -1."""
     if by == "clusters":
         return np.asarray(rows.argsort()[_clusters(X, len(rows), generator)])
     groups = pd.qcut(y, LABEL_BINS, labels=False, duplicates="drop") if y.dtype.kind == "f" else y
-    owner = np.zeros(len(y), dtype=np.int64)
-    for group in np.unique(groups):
-        weights = rows * (generator.dirichlet(np.full(len(rows), SKEW)) if by == "label-skew" else 1)
-        owner[groups == group] = generator.choice(len(rows), (groups == group).sum(), p=weights / weights.sum())
+    names = np.unique(groups)
+    owner = np.full(len(y), -1, dtype=np.int64)
+    for group, weights in zip(names, rows * _appetites(len(names), len(rows), by, alpha, generator), strict=True):
+        if weights.any():
+            owner[groups == group] = generator.choice(len(rows), (groups == group).sum(), p=weights / weights.sum())
     return owner
+
+
+def _appetites(
+    classes: int, hospitals: int, by: Split, alpha: float, generator: np.random.Generator
+) -> NDArray[np.float64]:
+    """How readily each hospital takes each class, (classes, hospitals).
+
+    The two uneven kinds are the Dirichlet and the pathological partitions that Flower's examples use.
+    """
+    if by == "label-skew":
+        return generator.dirichlet(np.full(hospitals, alpha), size=classes)
+    if by == "size":
+        return np.ones((classes, hospitals))
+    # Every class is dealt once before any is dealt again, and the rounds pair the classes differently.
+    rounds = [generator.permutation(classes)[: classes // 2 * 2] for _ in range(hospitals)]
+    pairs = np.concatenate(rounds)[: 2 * hospitals].reshape(hospitals, 2)
+    return np.asarray(np.eye(classes)[pairs].sum(1).T)
 
 
 def _clusters(X: NDArray[np.float32], count: int, generator: np.random.Generator) -> NDArray[np.int64]:

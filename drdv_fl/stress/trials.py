@@ -10,9 +10,6 @@ import numpy as np
 from torch import nn
 
 from drdv_fl.bagging.in_process import InProcess
-from drdv_fl.contributions.bagged import value_judgements
-from drdv_fl.contributions.scoring import value_summaries
-from drdv_fl.contributions.valuation import Valuation
 from drdv_fl.default_models import network
 from drdv_fl.errors import ConsortiumError, PartyError
 from drdv_fl.features.kernels import Kernel
@@ -20,9 +17,13 @@ from drdv_fl.features.model import is_bagged
 from drdv_fl.flags import Flag
 from drdv_fl.identity.secret import Secret
 from drdv_fl.limits import MAX_BAGGED_PARTIES, MIN_LEAF_ROWS, check_party_count
+from drdv_fl.methods.bagged.scoring import value_judgements
+from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.rule.valuation import Valuation
 from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, Rows
+from drdv_fl.stress.truth import misplaced
 from drdv_fl.summary.build import Recipe, summarise
 
 
@@ -43,6 +44,7 @@ class Bench:
 
     def __init__(self, model: Any, draw: Draw, seed: int, features: int, min_rows: int) -> None:
         self.draw, self.seed, self._learner = draw, seed, Learner(trainable(model, draw), draw)
+        self._under_seed = partial(Bench, model, draw, features=features, min_rows=min_rows)
         self._ask: Callable[[Callable[[], Rows]], Any]
         self.value: Callable[[Mapping[str, Any]], Valuation]
         if is_bagged(model):
@@ -74,28 +76,29 @@ class Bench:
         generator = np.random.default_rng(self.seed)
         others = [name for name, rows in self.honest.rows.items() if rows and name != cheater]
         scene = Scene(self.draw, cheater, others[generator.integers(len(others))], self._learner, generator)
-        changed = self.summaries(BEHAVIOURS[behaviour].act(scene))
-        honest = sum(self.honest.shares.get(name, 0) + self.honest.held.get(name, 0) for name in changed)
+        acting = BEHAVIOURS[behaviour].act(scene)
+        changed = self.summaries({name: rows for name, rows in acting.items() if rows is not None})
+        honest = sum(self.honest.shares.get(name, 0) + self.honest.held.get(name, 0) for name in acting)
         try:
-            v = self.value(self.replies | changed)
+            v = self.value({name: reply for name, reply in self.replies.items() if name not in acting} | changed)
         except ConsortiumError:  # too few are left, so nobody is paid
-            return Trial(behaviour, tuple(changed), honest, 0.0, 0.0, frozenset())
+            return Trial(behaviour, tuple(acting), honest, 0.0, 0.0, frozenset())
         share, held = (sum(figures[name] for name in changed) for figures in (v.shares, v.held))
-        return Trial(behaviour, tuple(changed), honest, share, held, frozenset(f for n in changed for f in v.flags[n]))
+        return Trial(behaviour, tuple(acting), honest, share, held, frozenset(f for n in changed for f in v.flags[n]))
 
     def without(self, absent: str) -> Valuation:
         return self.value({name: reply for name, reply in self.replies.items() if name != absent})
 
+    def reseeded(self) -> float:
+        """The part of the pot that moves when the same rows are valued under another seed."""
+        other = self._under_seed(self.seed + 1).honest
+        return misplaced(*({name: v.shares[name] + v.held[name] for name in v.shares} for v in (self.honest, other)))
+
     def cheater(self, turn: int, turns: int) -> str:
         """The parties that are paid take turns, spread evenly from the largest to the smallest."""
-        paid = sorted((name for name, share in self.honest.shares.items() if share), key=lambda n: -self.honest.rows[n])
+        paid = [name for name, share in self.honest.shares.items() if share] or list(self.honest.judges)
+        paid.sort(key=lambda name: -self.honest.rows[name])
         return paid[turn % len(paid) if turns >= len(paid) else turn * (len(paid) - 1) // max(1, turns - 1)]
-
-
-def moved(before: Mapping[str, float], after: Mapping[str, float]) -> float:
-    """The part of the pot that changes hands among the parties in `before`, counting only their relative shares."""
-    first, second = (np.array([shares[name] for name in before]) for shares in (before, after))
-    return float(np.abs(first / first.sum() - second / second.sum()).sum() / 2)
 
 
 def trainable(model: Any, draw: Draw) -> Callable[[], nn.Module]:

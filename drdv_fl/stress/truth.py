@@ -1,7 +1,7 @@
-"""What the payouts should track: the Shapley value of held-out DRGE, with the network retrained on every coalition."""
+"""What the payouts should track: the Shapley values of equal blocks of rows, by retraining, summed for each party."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations, compress
+from itertools import combinations
 from statistics import fmean
 
 import numpy as np
@@ -10,47 +10,82 @@ import torch
 from torch import Tensor, nn
 
 from drdv_fl.arrays import HOST
-from drdv_fl.contributions.gains import EPSILON
-from drdv_fl.contributions.games import draw_coalitions, semivalues
-from drdv_fl.contributions.robust import worst_case
 from drdv_fl.errors import InputError
+from drdv_fl.rule.games import draw_coalitions, semivalues
+from drdv_fl.rule.robust import smooth_drge
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, pooled
 
-MAX_PARTIES = 8
+BLOCK_ROWS = 100
+MAX_BLOCKS = 128
+COALITIONS = 512
 
 
-def check_truth_size(parties: int) -> None:
-    if parties > MAX_PARTIES:
-        raise InputError(f"Retraining on every coalition is limited to {MAX_PARTIES} parties, got {parties}.")
-
-
-def drge_over_hospitals(losses: Sequence[Tensor]) -> Tensor:
-    """From each hospital's losses, (coalitions, rows), to the DRGE that the rule estimates, (coalitions,).
-
-    The worst case over single patients would not do: where labels are noisy, it favours a model that learnt nothing.
-    """
-    return worst_case(torch.stack([part.mean(1) for part in losses], dim=1), EPSILON)
+def block_rows(rows: Sequence[int]) -> int:
+    """The size of a block for parties with these rows: 100, or what gives each party one and all not too many."""
+    size = max(min(BLOCK_ROWS, *rows), -(-sum(rows) // MAX_BLOCKS))
+    if size > min(rows):
+        raise InputError(
+            f"The truth is limited to {MAX_BLOCKS} equal blocks of rows, so the smallest party needs {size:,} rows. "
+            f"It has {min(rows):,}."
+        )
+    return size
 
 
 class Retraining:
-    """The held-out losses of the network that each coalition of a draw would train."""
+    """The losses, on each party's held-out patients, of the network that each coalition of blocks would train."""
 
-    def __init__(self, model: Callable[[], nn.Module], draw: Draw, seed: int) -> None:
-        check_truth_size(count := len(draw.parties))
-        self._draw, learner, held_out = draw, Learner(model, draw), pooled(draw.held_out)
-        if not len(held_out[1]):
+    def __init__(self, model: Callable[[], nn.Module], draw: Draw, seed: int, coalitions: int = COALITIONS) -> None:
+        rows = {name: len(y) for name, (_, y) in draw.parties.items()}
+        judges = {name: data for name, data in draw.held_out.items() if len(data[1])}
+        if not judges:
             raise InputError("The parties have too few rows to hold any out for retraining.")
-        self._strata = draw_coalitions(count, 2**count, np.random.default_rng(), HOST)
-        coalitions = (dict(compress(draw.parties.items(), members)) for members in torch.cat(self._strata).tolist())
-        self._losses = torch.stack([learner.losses(learner.trained(rows, seed), held_out) for rows in coalitions])
+        size = block_rows(list(rows.values()))
+        blocks = [
+            (name, (X[start : start + size], y[start : start + size]))
+            for name, (X, y) in draw.parties.items()
+            for start in range(0, len(y) - size + 1, size)
+        ]
+        self._rows = rows
+        self._size = size
+        self._owners = [name for name, _ in blocks]
+        self._base = torch.tensor([rows[name] for name in judges]).double() / sum(rows[name] for name in judges)
+        self._strata = draw_coalitions(len(blocks), coalitions, np.random.default_rng(seed), HOST)
 
-    def values(self, error: Callable[[Sequence[Tensor]], Tensor] = drge_over_hospitals) -> dict[str, float]:
-        """Each party's Shapley value in lowering `error`."""
-        held = [len(y) for _, y in self._draw.held_out.values() if len(y)]
-        worth = -error(self._losses.double().split(held, dim=1))
-        values = semivalues(lambda _: worth[:, None], self._strata).shapley[:, 0]
-        return dict(zip(self._draw.parties, values.tolist(), strict=True))
+        learner = Learner(model, draw)
+        mean_label = learner.targets(pooled(draw.parties)[1]).mean(0)
+
+        def losses(members: Tensor) -> list[float]:
+            if not members.any():
+                return [float((learner.targets(y) - mean_label).square().sum(1).mean()) for _, y in judges.values()]
+            net = learner.trained({str(block): blocks[block][1] for block in members.nonzero().flatten()}, seed)
+            return [float(learner.losses(net, data).mean()) for data in judges.values()]
+
+        self._losses = torch.tensor(list(map(losses, torch.cat(self._strata))), dtype=torch.float64)
+
+    def values(self, *, robust: bool = True) -> dict[str, float]:
+        """Each party's value in lowering the held-out DRGE or, if not `robust`, the mean held-out loss.
+
+        The rows that fill no block are worth as much as the party's others.
+        """
+        remaining = self._losses - self._losses[-1]
+        errors = smooth_drge(remaining, self._base, remaining[0] @ self._base) if robust else remaining @ self._base
+        blocks = semivalues(lambda _: -errors[:, None], self._strata).shapley[:, 0]
+        means = pd.Series(blocks.numpy()).groupby(self._owners).mean()
+        return {name: float(means[name]) * rows / self._size for name, rows in self._rows.items()}
+
+
+def misplaced(first: Mapping[str, float], second: Mapping[str, float]) -> float:
+    """The part of the pot that changes hands between two splits of it among the parties in `first`.
+
+    Each split is in proportion to the positive figures, or equal if there are none.
+    """
+
+    def split(figures: Mapping[str, float]) -> Tensor:
+        positive = torch.tensor([figures[name] for name in first], dtype=torch.float64).nan_to_num(0).clamp(min=0)
+        return (positive / positive.sum()).nan_to_num(1 / len(first))
+
+    return float((split(first) - split(second)).abs().sum() / 2)
 
 
 def rank_correlation(first: Mapping[str, float], second: Mapping[str, float]) -> float:

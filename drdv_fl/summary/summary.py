@@ -60,6 +60,12 @@ def pack(gram: Tensor) -> Tensor:
     return torch.from_numpy(packed)
 
 
+def pack_lower(matrix: Tensor) -> Tensor:
+    """The lower triangle in the order of a summary, on the matrix's own device."""
+    rows, columns = torch.tril_indices(*matrix.shape, device=matrix.device)
+    return matrix[rows, columns]
+
+
 def unpack(packed: Tensor, out: Tensor) -> Tensor:
     """Fill the square matrix `out` with the first rows and columns of a packed one."""
     torch.index_select(packed.to(out.device), 0, _positions(len(out), out.device), out=out.view(-1))

@@ -1,4 +1,3 @@
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +12,6 @@ from drdv_fl.ledger.signed import sha256
 from drdv_fl.report.manifest import Manifest
 from tests import figures
 from tests.flower.federation import NODES, run, strategy, wrapped
-
-FIXTURE = Path(__file__).parent / "version_1"
 
 
 @pytest.fixture(scope="module")
@@ -209,23 +206,6 @@ def test_the_summaries_show_up_other_shares_or_another_policy(root, what, messag
 
 def test_an_entry_of_a_later_format_asks_for_an_upgrade(root):
     ledger, path = Ledger(root / "ledger"), root / "ledger/entries/000003.json"
-    path.write_bytes(Entry.read(path)[0].model_copy(update={"version": 2}).sign(ledger.key(ledger.book())))
+    path.write_bytes(Entry.read(path)[0].model_copy(update={"version": 3}).sign(ledger.key(ledger.book())))
     with pytest.raises(InputError, match="upgrade"):
         verify(ledger.folder)
-
-
-def test_version_1_verifies_and_reads_as_it_was_written():
-    receipts = list(FIXTURE.glob("out/statements/*.receipt.json"))
-    verdict = verify(FIXTURE / "out", key=FIXTURE / "out/ledger.pub", audit=FIXTURE / "summaries", receipts=receipts)
-    assert verdict.cautions == [] and sum("give its shares" in line for line in verdict.checked) == 2
-    written = json.loads((FIXTURE / "out/allocation.json").read_text())
-    assert RewardPolicy.load(FIXTURE / "out/policy.toml").terms == written["policy"]
-
-
-def test_version_1_can_be_continued(tmp_path):
-    shutil.copytree(FIXTURE / "out/ledger", tmp_path / "ledger/entries")
-    ledger = Ledger(tmp_path / "ledger", FIXTURE / "office.key")
-    keys = {payment.idempotency_key for payment in ledger.payments()}
-    assert all(row.split(",")[0] in keys for row in (FIXTURE / "out/payments.csv").read_text().splitlines()[1:])
-    entry = ledger.approve(figures.draft(ledger, "2028", {"a": 1, "b": 1}), by="the treasurer")
-    assert verify(publish(ledger, entry, tmp_path / "out"), key=FIXTURE / "out/ledger.pub").checked

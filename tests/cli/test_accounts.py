@@ -1,5 +1,6 @@
 import pandas as pd
 
+from drdv_fl import Ledger
 from tests import cases, figures
 
 
@@ -26,6 +27,13 @@ def test_a_period_from_table_to_payment_and_correction(run, tmp_path):
     run("report draft-ledger --entry 4 --out again")
     assert (tmp_path / "again/payments.csv").read_bytes() == (tmp_path / "fixed/payments.csv").read_bytes()
     assert "either --budget" in run(f"{simulate} --budget 5 --out both", code=1)
+
+
+def test_one_command_shares_out_held_money(run, tmp_path):
+    figures.draft(Ledger(tmp_path / "ledger"), "2027", doubtful=["c"])
+    run("correct ledger --period 2027 --reason unconfirmed --share c --out fix")
+    amounts = {name: row["amount"] for name, row in cases.read_payouts("fix").items()}
+    assert amounts == {"a": "625.00", "b": "375.00", "c": "0.00"}
 
 
 def test_a_what_if_is_marked_and_leaves_the_ledger_alone(run, tmp_path):

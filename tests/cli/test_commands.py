@@ -95,8 +95,8 @@ def test_stress_gives_each_behaviours_gain_in_money(tmp_path):
     assert result.exit_code == 0, result.output
     trials = pd.read_csv(tmp_path / "out" / "stress.csv")
     gains = (trials.amount - trials.honest).groupby(trials.behaviour).mean()
-    assert set(trials.party) == {"Zürich"} and len(trials) == 4 and gains["flip"] < -200 < 0 < gains["pose"]
-    assert all(f"{gain:+,.0f}" in result.stdout for gain in gains) and "roster" in result.stdout
+    assert set(trials.party) == {"Zürich"} and len(trials) == 4 and gains["flip"] < -200 < gains["pose"] < 15
+    assert all(f"{gain:+,.0f}" in result.stdout for gain in gains) and "None of these" in result.stdout
     assert "already holds" in stress(tmp_path, *options, "--out", tmp_path / "out").stderr
 
 

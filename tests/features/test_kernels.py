@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from torch import nn
 
 from drdv_fl import RBF, ConsortiumError, InputError, LinearKernel, ReluNTK, ntk, value_parties
-from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.methods.gradients.scoring import value_summaries
 from tests import cases
 
 X = cases.rows(30)[0]

@@ -84,7 +84,7 @@ def test_an_older_strategy_with_a_numpy_client_trains_and_pays_the_same(inner):
     weights = cases.net().state_dict()
     result = strategy(inner()).start(InProcessGrid(app, NODES), ArrayRecord(weights), num_rounds=2)
     torch.testing.assert_close(dict(result.arrays.to_torch_state_dict()), {name: x / 4 for name, x in weights.items()})
-    assert result.allocation.amounts == EXPECTED and result.evaluate_metrics_clientapp[2]["loss"] == 0.25
+    assert result.allocation.dues == EXPECTED and result.evaluate_metrics_clientapp[2]["loss"] == 0.25
     assert result.allocation.valuation.status == dict.fromkeys("abc", "ok") | {"d": "never-trained"}
 
 
@@ -104,6 +104,6 @@ def test_many_replies_are_fetched_a_few_at_a_time():
     parties = cases.parties([70] * 20)
     app = wrapped(ClientApp(), data=lambda c: parties[name_of(c)])
     grid = Counting(app, {name: {} for name in parties})
-    shares = run(strategy(coalitions=32), grid).allocation.valuation.shares
-    expected = value_parties(cases.net, parties, features=cases.FEATURES, coalitions=32).shares
-    assert grid.most == 8 and shares == pytest.approx(expected)
+    values = run(strategy(), grid).allocation.valuation.drge_gain
+    expected = value_parties(cases.net, parties, features=cases.FEATURES).drge_gain
+    assert grid.most == 8 and values == pytest.approx(expected)

@@ -125,10 +125,11 @@ def test_exception_text_stays_in_the_partys_own_log(caplog):
     assert {record.name for record in caplog.records if PRIVATE in caplog.handler.format(record)} == {"drdv_fl"}
 
 
-def test_a_party_that_was_asked_to_train_and_never_did_is_flagged():
+def test_a_party_that_was_asked_to_train_and_never_did_has_its_pay_held():
     allocation = run(strategy(), InProcessGrid(wrapped(plain_app(failing(leak))), NODES)).allocation
     assert allocation.valuation.status == dict.fromkeys("acd", "ok") | {"b": "never-trained"}
-    assert allocation.amounts == expected_amounts(PARTIES)
+    expected = expected_amounts(PARTIES)
+    assert allocation.amounts == expected | {"b": 0} and allocation.held["b"] == expected["b"]
 
 
 @pytest.mark.parametrize(
@@ -204,4 +205,4 @@ def test_the_loader_runs_inside_a_lifespan_registered_after_wrapping():
         yield
         opened.clear()
 
-    assert run(strategy(), InProcessGrid(app, NODES)).allocation.amounts == expected_amounts(PARTIES)
+    assert run(strategy(), InProcessGrid(app, NODES)).allocation.dues == expected_amounts(PARTIES)

@@ -62,6 +62,15 @@ def test_held_money_is_paid_only_once_it_is_released(ledger):
     assert ledger.allocation().reserve == 100 and not any(ledger.allocation().held.values())
 
 
+def test_held_money_is_shared_among_the_others_and_what_is_held_for_them_stays_held(ledger):
+    entry = draft(ledger, "2027", {"a": 3, "b": 1, "c": 2, "d": 4}, overlap=["c"], doubtful=["d"])
+    assert approve(ledger, entry) == {"a": 300, "b": 100, "c": 100}
+    assert approve(ledger, ledger.correct("2027", reason="d's labels", share="d")) == {"a": 240, "b": 80, "c": 80}
+    assert ledger.allocation().held == {"a": 0, "b": 0, "c": 100, "d": 0}
+    assert approve(ledger, ledger.correct("2027", reason="the rows are c's", release="c")) == {"c": 100}
+    assert ledger.allocation().reserve == 0 and verify(ledger.folder).checked
+
+
 @pytest.mark.parametrize(
     ("period", "settings", "message"),
     [
@@ -70,6 +79,7 @@ def test_held_money_is_paid_only_once_it_is_released(ledger):
         ("2027", {"amounts": {"a": "500.01"}}, "0.01 more than the budget"),
         ("2027", {"amounts": {"a": "-1"}}, "amount of 'a'"),
         ("2027", {"release": ["a"]}, "Nothing is held for 'a'"),
+        ("2027", {"share": ["a"]}, "Nothing is held for 'a'"),
         ("2027", {}, "a reason and a change"),
         ("2027", {"amounts": {"a": 1}, "reason": " "}, "a reason and a change"),
         ("2027", {"amounts": {"a": 1}, "reason": "\x1b[2J"}, "printable"),

@@ -3,6 +3,7 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from rich.console import Console
 
@@ -55,16 +56,20 @@ def test_every_output_gives_the_intervals_and_the_held_money(tmp_path):
 
 @pytest.mark.parametrize(
     ("sizes", "shuffled", "words"),
-    [((300,) * 4, False, "cannot tell"), ((40, 90, 200, 900), True, "too little signal"), ((40, 90, 900), False, None)],
+    [((300,) * 4, "", "same rate, so"), ((40, 90, 200, 900), "abcd", "too little signal"), ((900,) * 3, "a", None)],
 )
 def test_the_report_says_when_the_data_cannot_tell_the_parties_apart(sizes, shuffled, words):
-    parties = {name: (X, y[::-1] if shuffled else y) for name, (X, y) in cases.parties(sizes).items()}
+    parties = cases.parties(sizes)
+    for name in shuffled:
+        X, y = parties[name]
+        spoiled = len(y) if words else len(y) // 3
+        parties[name] = X, np.concatenate([y[:spoiled][::-1], y[spoiled:]])
     valuation = value_parties(cases.net, parties, features=cases.FEATURES)
     statement = evidence_statement(allocate(valuation, RewardPolicy("100", "EUR")))
     if words:
         assert words in statement and valuation.shares == pytest.approx(valuation.neutral_shares, abs=0.03)
     else:
-        assert "apart" not in statement
+        assert "apart" not in statement and "same rate, so" not in statement
 
 
 @pytest.mark.parametrize("rehearsal", [True, False])

@@ -27,7 +27,9 @@ def valuation_of(parties):
 
 @settings(max_examples=400)
 @given(
-    parties=PARTIES.filter(lambda parties: any(share > 1e-9 and kind != "absent" for share, kind in parties.values())),
+    parties=PARTIES.filter(
+        lambda parties: any(share > 1e-9 and kind in ("", "overlap") for share, kind in parties.values())
+    ),
     units=st.integers(1, 99) | st.integers(1, 10**17),
     currency=CURRENCIES,
     terms=st.tuples(PARTS, PARTS, PARTS),
@@ -81,14 +83,44 @@ def test_an_absent_partys_equal_part_is_held_or_shared():
 def test_doubtful_labels_collect_no_floor_or_equal_part_without_a_decision():
     valuation = figures.valuation({"a": 495, "b": 495, "c": 10}, doubtful=["c"])
     allocation = allocate(valuation, RewardPolicy(1000, "JPY", floor=100))
-    assert allocation.amounts == {"a": 450, "b": 450, "c": 10} and allocation.held["c"] == 90
+    assert allocation.amounts == {"a": 450, "b": 450, "c": 0} and allocation.held["c"] == 100
     allocation = allocate(valuation, RewardPolicy(1000, "JPY", pools={"drge": 0.7, "equal": 0.3}))
-    assert allocation.amounts["c"] == pytest.approx(10, abs=1) and allocation.amounts["c"] + allocation.held["c"] == 107
+    assert allocation.amounts["c"] == 0 and allocation.held["c"] > 0
+
+
+@pytest.mark.parametrize(
+    ("terms", "amounts", "reserve"),
+    [
+        ({"flagged": "reserve"}, [300, 100, 100, 0], 500),
+        ({"flagged": "release"}, [300, 100, 200, 400], 0),
+        ({"flagged": "share"}, [675, 225, 100, 0], 0),
+        ({"flagged": {"doubtful-labels": "share"}}, [540, 180, 180, 0], 100),
+        ({"flagged": "share", "cap": 500}, [500, 400, 100, 0], 0),
+        ({"flagged": "share", "cap": 400}, [400, 400, 100, 0], 100),
+    ],
+)
+def test_a_policy_decides_on_held_money_in_advance(terms, amounts, reserve):
+    valuation = figures.valuation({"a": 3, "b": 1, "c": 2, "d": 4}, overlap=["c"], doubtful=["d"])
+    allocation = allocate(valuation, RewardPolicy(1000, "JPY", **terms))
+    assert (list(allocation.amounts.values()), allocation.reserve) == (amounts, reserve)
+
+
+@given(
+    parties=PARTIES.filter(lambda parties: any(share > 1e-9 and kind == "" for share, kind in parties.values())),
+    flagged=st.sampled_from(["release", "share", {"overlap": "release", "doubtful-labels": "share"}]),
+    cap=st.integers(100, 1000),
+)
+def test_a_decision_takes_from_no_amount_and_keeps_to_budget_and_cap(parties, flagged, cap):
+    valuation = valuation_of(parties)
+    kept, decided = (allocate(valuation, RewardPolicy(1000, "EUR", cap=cap, flagged=x)) for x in ("reserve", flagged))
+    assert all(kept.amounts[name] <= decided.amounts[name] <= cap for name in parties)
+    assert 0 <= sum(decided.held.values()) <= decided.reserve
+    assert all(kind == "absent" for name, (_, kind) in parties.items() if decided.held[name])
 
 
 @pytest.mark.parametrize(
     ("basis", "figure"),
-    [("shapley", "drge_gain"), ("banzhaf", "banzhaf"), ("leave-one-out", "leave_one_out"), ("rows", "rows")],
+    [("shapley", "shapley"), ("banzhaf", "banzhaf"), ("leave-one-out", "leave_one_out"), ("rows", "rows")],
 )
 def test_a_pool_pays_in_proportion_to_its_positive_scores(basis, figure):
     scores = np.array([getattr(VALUATION, figure)[name] for name in "abc"]).clip(min=0)

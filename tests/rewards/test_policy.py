@@ -33,9 +33,16 @@ def test_a_file_gives_the_same_policy_and_hash_however_it_is_typed(tmp_path, tex
     assert fingerprint == POLICY.fingerprint
 
 
+@pytest.mark.parametrize("status", ["never-trained", "Never_Trained", '"never trained"'])
+def test_decisions_by_status_are_read_however_they_are_typed(tmp_path, status):
+    policy = load(tmp_path, f'{TYPED}[Flagged]\n{status} = "Release"\noverlap = "reserve"')
+    assert policy.flagged == {"never-trained": "release"} and load(tmp_path, policy.to_toml()) == policy
+
+
 def test_every_term_changes_the_hash():
     changes = [{"budget": 101}, {"currency": "CHF"}, {"basis": "shapley"}, {"base_fee": 1}, {"floor": 1}, {"cap": 99}]
     changes += [{}, {"absent": "share"}, {"pools": {"drge": 0.5, "rows": 0.5}}]
+    changes += [{"flagged": "share"}, {"flagged": "release"}, {"flagged": {"overlap": "share"}}]
     assert len({RewardPolicy(**{"budget": 100, "currency": "EUR"} | x).fingerprint for x in changes}) == len(changes)
 
 
@@ -58,7 +65,10 @@ def test_every_term_changes_the_hash():
         ('"Reserve"', '"keep"', "absent must be"),
         ('absent = "Reserve"', 'basis = "shapley"', "either basis or pools"),
         ('absent = "Reserve"', "cap = 1", "given twice"),
-        ('absent = "Reserve"', "version = 2", "version must be 1"),
+        ('absent = "Reserve"', "version = 3", "version must be 1 or 2"),
+        ('absent = "Reserve"', 'flagged = "keep"', "flagged must be"),
+        ('absent = "Reserve"', 'flagged = {overlapp = "share"}', "Did you mean 'overlap'"),
+        ('absent = "Reserve"', "flagged = {overlap = true}", "flagged for overlap must be"),
     ],
 )
 def test_a_mistyped_or_impossible_file_is_refused_with_its_cause(tmp_path, old, new, message):

@@ -1,13 +1,15 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from drdv_fl import InputError, drge, natural_sites, split_table, stress_test, value_parties
+from drdv_fl import InputError, natural_sites, split_table, stress_test, value_parties
 from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import pooled
 from drdv_fl.stress.runner import draw_bench
-from drdv_fl.stress.truth import Retraining, rank_correlation
+from drdv_fl.stress.truth import Retraining, misplaced, rank_correlation
 from tests import brute_force, cases
 
 TABLE = cases.noisy_parties([6000])["a"]
@@ -25,8 +27,9 @@ def test_no_behaviour_pays(outcomes, name):
     assert outcomes[name].ratio < limits.get(name, 1.05)
 
 
-def test_posing_as_several_is_measured_as_a_gain(outcomes):
-    assert outcomes["pose"].ratio > 1.2 and outcomes["copy"].held > 0 and outcomes["copy"].flagged == 3
+def test_posing_and_merging_change_little_and_a_copy_is_held(outcomes):
+    assert (outcomes["pose"].ratio, outcomes["merge"].ratio) == pytest.approx((1, 1), abs=0.05)
+    assert outcomes["copy"].held > 0 and outcomes["copy"].flagged == 3
 
 
 def test_a_trial_equals_valuing_the_spoiled_parties_afresh():
@@ -70,29 +73,47 @@ def test_each_kind_of_split_makes_its_own_difference():
     assert skewed[0] > 5 * labels and clustered[1] > 5 * inputs
 
 
+def test_two_classes_each():
+    X, y = cases.rows(900)
+    assert [len(set(y)) for _, y in split_table(X, y, [50] * 3, by="two-classes").patients.values()] == [2, 2, 2]
+
+
 def test_a_specialist_alone_holds_its_class():
     X, y = cases.rows(900)
     patients = split_table(X, np.array(["a", "b", "c"])[y], [50, 50], specialist=50).patients
     assert [set(y) for _, y in patients.values()] == [{0, 1}, {0, 1}, {2}]
 
 
-def test_the_truth_is_the_shapley_value_of_retraining():
-    draw = natural_sites(cases.noisy_parties([400] * 3), max_rows=[20, 60, 300]).draw(np.random.default_rng(0))
-    learner = Learner(cases.wide_net, draw)
+def test_the_truth_is_the_sum_of_the_shapley_values_of_a_partys_blocks():
+    draw = natural_sites(cases.noisy_parties([400] * 2), max_rows=[50, 150]).draw(np.random.default_rng(0))
+    learner, (X, y) = Learner(cases.wide_net, draw), pooled(draw.parties)
+
+    @cache
+    def losses(*group):
+        if not group:
+            return np.array([2 * np.square(labels - y.mean()).mean() for _, labels in draw.held_out.values()])
+        net = learner.trained({str(i): (X[50 * i : 50 * i + 50], y[50 * i : 50 * i + 50]) for i in group}, 5)
+        return np.array([learner.losses(net, rows).double().mean().item() for rows in draw.held_out.values()])
 
     def worth(group):
-        net = learner.trained({name: draw.parties[name] for name in sorted(group)}, 5)
-        return -drge([learner.losses(net, rows).double().mean().item() for rows in draw.held_out.values()], 0.25)
+        base, final = np.array([0.25, 0.75]), losses(0, 1, 2, 3)
+        remaining, reducible = losses(*sorted(group)) - final, base @ (losses() - final)
+        return -(base @ remaining + 0.5 * np.sqrt(base @ (remaining - base @ remaining) ** 2 + reducible**2))
 
-    values = Retraining(cases.wide_net, draw, 5).values()
-    assert values == pytest.approx({name: brute_force.shapley(worth, draw.parties, name) for name in "abc"}, abs=1e-6)
-    assert max(values, key=values.get) == "c"
+    blocks = [brute_force.shapley(worth, range(4), block) for block in range(4)]
+    assert Retraining(cases.wide_net, draw, 5).values() == pytest.approx(
+        {"a": blocks[0], "b": sum(blocks[1:])}, abs=1e-6
+    )
+
+
+def test_the_distance_is_the_part_of_the_pot_that_changes_hands():
+    assert misplaced({"a": 3, "b": 1, "c": 0}, {"a": 1, "b": 1, "c": -5}) == 0.25
 
 
 def test_pay_tracks_the_truth_and_a_late_joiner_is_reported():
-    population = split_table(*TABLE, [30, 120, 900], late_joiner=300)
+    population = split_table(*TABLE, [100, 200, 300], label_noise=[0, 0, 0.9], late_joiner=100)
     result = stress_test(cases.wide_net, population, behaviours=[], draws=2, truth=True, features=cases.FEATURES)
-    assert result.truth_agreement > 0.7 and result.truth_correlation > 0.7
+    assert result.truth_distance < 0.7 * result.rows_distance and result.truth_correlation > 0.5
     assert len(result.joining) == 2 and 0 < max(result.joining) < 0.1
 
 
@@ -111,7 +132,7 @@ def test_rank_correlation_is_spearmans_whatever_the_order():
         (lambda: stress_test(cases.net, SITES), "model"),
         (lambda: stress_test(lambda: cases.net(2), natural_sites(cases.parties())), "3 outputs"),
         (lambda: stress_test(cases.wide_net, SITES, draws=0), "draws"),
-        (lambda: stress_test(cases.wide_net, split_table(*TABLE, [50] * 9), truth=True), "limited to 8"),
+        (lambda: stress_test(cases.wide_net, split_table(*TABLE, [20, 3000]), truth=True), "limited to 128"),
         (lambda: split_table(*TABLE, [50, 0]), "Cannot deal"),
         (lambda: split_table(*TABLE, [50, 50], by="age"), "by must be"),
         (lambda: natural_sites({"bern": (TABLE[0], TABLE[1][1:])}), "'bern' needs one label"),

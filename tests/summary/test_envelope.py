@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drdv_fl.contributions.scoring import value_summaries
 from drdv_fl.errors import PartyError
 from drdv_fl.flags import Flag
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.secret import Secret
+from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.summary.envelope import MAX_BYTES, Occasion, open_reply, sign_reply
 from drdv_fl.summary.forms import SUMMARY as FORM
 from tests import cases

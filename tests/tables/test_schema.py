@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from drdv_fl import InputError, Schema
-from drdv_fl.contributions.scoring import value_summaries
+from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.tables.prepared import Roles, prepare
 from tests import cases

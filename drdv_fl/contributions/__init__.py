@@ -1,1 +1,0 @@
-"""From the parties' summaries to their shares."""

@@ -1,0 +1,51 @@
+"""The changes that a person asks for, as a correction of a draft."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from drdv_fl.errors import InputError
+from drdv_fl.ledger.book import Draft
+from drdv_fl.ledger.entries import Corrected
+from drdv_fl.rewards.money import Amount, to_units
+
+
+def correction(
+    draft: Draft, reason: str, amounts: Mapping[str, Amount], release: Sequence[str], share: Sequence[str]
+) -> Corrected:
+    """Set `amounts`, pay those in `release` what is held for them, and give the others what is held for `share`."""
+    old = draft.allocation
+    policy = old.policy
+    for name, times in Counter([*release, *share]).items():
+        if not old.held.get(name) or name in amounts or times > 1:
+            raise InputError(f"Nothing is held for {name!r} in period {old.period!r}, or it is named twice.")
+
+    before = old.units
+    units = before.released(release)
+    if share:
+        # A party whose amount is set by hand gets exactly that, and one that is released shares like any other.
+        shares = {name: old.shares[name] for name in old.shares if name not in amounts}
+        shares |= {name: part for name in release if (part := _earned(draft, name))}
+        units = units.shared_out(share, shares, policy.most)
+        if units.held[share[0]]:
+            raise InputError(f"No other party is paid in period {old.period!r}, so none can share what is held.")
+
+    changed = [
+        name
+        for name in old.amounts
+        if (units.amounts[name], units.held[name]) != (before.amounts[name], before.held[name])
+    ]
+    new = {name: units.amounts[name] for name in changed}
+    new |= {name: to_units(amount, policy.currency, f"The amount of {name!r}") for name, amount in amounts.items()}
+    return Corrected.parse(
+        {
+            "corrects": draft.number,
+            "reason": reason,
+            "amounts": {name: policy.amount(count) for name, count in new.items()},
+            "held": {name: old.held[name] for name in changed if units.held[name]},
+        }
+    )
+
+
+def _earned(draft: Draft, name: str) -> float:
+    valuation = draft.allocation.valuation
+    return valuation.shares[name] + valuation.held[name]

@@ -1,0 +1,1 @@
+"""Scoring bagged models, by what their out-of-bag predictions explain (Data-OOB)."""

@@ -1,0 +1,1 @@
+"""Scoring summaries of gradient features, by their marginal contribution to the DRGE."""

@@ -1,0 +1,90 @@
+"""The ledgers that earlier releases wrote."""
+
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from drdv_fl import InputError, Ledger, RewardPolicy, VerificationError, publish, verify
+from drdv_fl.cli.main import app
+from drdv_fl.rule_constants import RULE
+from tests import cases, figures
+from tests.flower.federation import NODES, Wire, run, strategy, wrapped
+
+FIRST = Path(__file__).parent / "version_1"
+SECOND = Path(__file__).parent / "version_2"
+
+
+@pytest.fixture
+def first(tmp_path):
+    shutil.copytree(FIRST / "out/ledger", tmp_path / "ledger/entries")
+    shutil.copytree(FIRST / "summaries", tmp_path / "ledger/summaries")
+    return Ledger(tmp_path / "ledger", FIRST / "office.key")
+
+
+def test_version_1_verifies_but_for_its_rescoring():
+    receipts = list(FIRST.glob("out/statements/*.receipt.json"))
+    verdict = verify(FIRST / "out", key=FIRST / "out/ledger.pub", audit=FIRST / "summaries", receipts=receipts)
+    assert verdict.cautions == [] and sum("signed its policy and summaries" in line for line in verdict.checked) == 2
+    assert len(verdict.unchecked) == 2 and all("rule 1" in line and "0.3.1" in line for line in verdict.unchecked)
+
+
+def test_an_audit_of_version_1_exits_with_3_and_with_1_if_a_summary_changed(first):
+    def status(*options):
+        return CliRunner().invoke(app, ["verify", str(first.folder), *options]).exit_code
+
+    assert (status(), status("--audit", str(first.folder))) == (0, 3)
+    min((first.folder / "summaries").iterdir()).write_bytes(b"")
+    assert status("--audit", str(first.folder)) == 1
+
+
+def test_version_1_opens_whole(first, tmp_path):
+    written = json.loads((FIRST / "out/allocation.json").read_text())
+    assert RewardPolicy.load(FIRST / "out/policy.toml").terms == written["policy"]
+    stored = json.loads((FIRST / "out/ledger/000001.json").read_text())["content"]["event"]["scores"]["0"]
+    v = first.allocation(1).valuation
+    for name, figure in json.loads(json.dumps({x: v.earlier_scores.get(x) or getattr(v, x) for x in stored})).items():
+        assert json.dumps(figure, sort_keys=True).replace("NaN", "null") == json.dumps(stored[name], sort_keys=True)
+    again = cases.read_payouts(publish(first, len(first.book().entries), tmp_path / "out"))
+    assert {x: row["amount"] for x, row in again.items()} == {x["party"]: x["amount"] for x in written["parties"]}
+
+
+def test_version_1_takes_new_periods_but_not_its_own_scores_again(first, tmp_path):
+    keys = {payment.idempotency_key for payment in first.payments()}
+    assert all(row.split(",")[0] in keys for row in (FIRST / "out/payments.csv").read_text().splitlines()[1:])
+    with pytest.raises(InputError, match="of rule 1"):
+        first.record(first.allocation(1))
+    entry = first.approve(figures.draft(first, "2028", {"a": 1, "b": 1}), by="the treasurer")
+    assert verify(publish(first, entry, tmp_path / "out"), key=FIRST / "out/ledger.pub").checked
+
+
+def test_version_2_verifies_down_to_its_replies():
+    verdict = verify(SECOND, audit=SECOND)
+    assert not verdict.unchecked and sum("to within 0.0000" in line for line in verdict.checked) == 5
+    drafts = Ledger(SECOND).book().drafts.values()
+    statuses = {status for draft in drafts for status in draft.allocation.valuation.status.values()}
+    assert statuses >= {"ok", "overlap", "repeated-rows", "clean-labels", "contrary-labels", "doubtful-labels"}
+
+
+def nudged(value):
+    if isinstance(value, tuple):
+        return tuple(map(nudged, value))
+    return value + 1 if isinstance(value, int) else 1.001 * value
+
+
+@pytest.mark.parametrize("constant", sorted(asdict(RULE).keys() - {"number"}))
+def test_any_change_to_a_constant_fails_version_2(constant):
+    change = cases.changed_rule(**{constant: nudged(getattr(RULE, constant))})
+    with change, pytest.raises(VerificationError, match=r"constants .* not those of rule 2"):
+        verify(SECOND)
+
+
+def test_a_what_if_computes_the_values_of_whole_parties_from_the_summaries(tmp_path):
+    allocation = run(strategy(ledger=tmp_path), Wire(wrapped(), NODES)).allocation
+    policy = RewardPolicy(1000, "EUR", "shapley")
+    with pytest.raises(InputError, match="not recorded"):
+        figures.allocate(Ledger(tmp_path).allocation().valuation, policy)
+    assert Ledger(tmp_path).what_if(policy).amounts == figures.allocate(allocation.valuation, policy).amounts
