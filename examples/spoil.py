@@ -40,4 +40,4 @@ def compare(table: pd.DataFrame, party: str, target: str, positive: str, out: Pa
                 sys.exit(code)
         payouts = pd.read_csv(out / name / "payouts.csv", dtype={"party": str}, index_col="party")
         amounts.append(payouts.amount[str(largest)])
-    print(f"\nWith its labels shuffled, hospital {largest} gets EUR {amounts[1]:,.2f} instead of {amounts[0]:,.2f}.")
+    print(f"\nWith its labels shuffled, {largest} gets EUR {amounts[1]:,.2f} instead of {amounts[0]:,.2f}.")

@@ -76,7 +76,8 @@ def history(book: Book) -> Group:
 
 def _table(parties: Iterable[str], figures: Mapping[str, list[str]], statuses: list[Text] | None = None) -> Table:
     columns = [Column("Party", overflow="fold"), *(Column(title, justify="right", no_wrap=True) for title in figures)]
-    table = Table(*columns, *[Column("Status", overflow="fold")] * bool(statuses), box=box.SIMPLE_HEAD, pad_edge=False)
+    columns += [Column("Status", overflow="fold")] * bool(statuses)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for position, party in enumerate(parties):
         table.add_row(
             Text(party), *(cells[position] for cells in figures.values()), *(statuses or [])[position : position + 1]

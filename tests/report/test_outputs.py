@@ -5,11 +5,14 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from rich.console import Console
 
 from drdv_fl import InputError, Ledger, RewardPolicy, allocate, publish, value_parties, verify, write_report
 from drdv_fl.report.content import evidence_statement
 from drdv_fl.report.terminal import history, terminal_report
+from drdv_fl.report.workings import workings
 from tests import cases, figures
 
 NAMES = ["<script>", "=1+1", "[bold]Zürich", 'a,"b"']
@@ -70,6 +73,19 @@ def test_the_report_says_when_the_data_cannot_tell_the_parties_apart(sizes, shuf
         assert words in statement and valuation.shares == pytest.approx(valuation.neutral_shares, abs=0.03)
     else:
         assert "apart" not in statement and "same rate, so" not in statement
+
+
+@given(
+    terms=st.sampled_from([{}, {"base_fee": 30, "floor": 90}, {"cap": 300}, {"pools": {"drge": 0.7, "equal": 0.3}}]),
+    flagged=st.sampled_from(["reserve", "release", "share"]),
+    weights=st.lists(st.integers(1, 99), min_size=5, max_size=5),
+)
+def test_the_lines_of_a_statement_add_up_to_its_amount(terms, flagged, weights):
+    valuation = figures.valuation(dict(zip("abcde", weights, strict=True)), overlap="a", doubtful="b", absent="c")
+    allocation = allocate(valuation, RewardPolicy(1000, "EUR", flagged=flagged, **terms))
+    for name, amount in allocation.amounts.items():
+        lines = dict(workings(allocation, name, corrected=False))
+        assert sum(lines.values()) == amount and lines.get("Held for a decision", 0) == -allocation.held[name]
 
 
 @pytest.mark.parametrize("rehearsal", [True, False])
