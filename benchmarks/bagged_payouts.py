@@ -12,12 +12,11 @@ import pandas as pd
 from payout_tables import cheating, honest, means, show
 from payouts import cheating_record, honest_record, population, run_all
 
-from drdv_fl.default_models import forest
-from drdv_fl.methods.bagged.scoring import value_judgements
+from drdv_fl.methods.bagged.judgement import Judgement
 from drdv_fl.stress.runner import draw_bench
 from drdv_fl.stress.trials import Bench
 from drdv_fl.stress.truth import misplaced
-from drdv_fl.summary.judgement import Judgement
+from drdv_fl.tables.models import forest
 
 
 def lies(truth: Judgement, liar: str, friend: str) -> Iterator[tuple[str, Judgement]]:
@@ -40,11 +39,11 @@ def lies(truth: Judgement, liar: str, friend: str) -> Iterator[tuple[str, Judgem
 
 
 def lying(bench: Bench, liar: str) -> dict[str, dict[str, float]]:
-    judgements, before = bench.judgements(bench.replies), bench.honest.shares
+    judgements, before = bench.rehearsal.parties.replies(bench.replies, again=True), bench.honest.shares
     earned = before[liar] + bench.honest.held[liar]
     friend, found = next(name for name in bench.honest.judges if name != liar), {}
     for kind, lie in lies(judgements[liar], liar, friend):
-        after = value_judgements(judgements | {liar: lie}, rehearsal=True, seed=bench.seed).shares
+        after = bench.rehearsal.scorer.value(judgements | {liar: lie}).shares
         others = {name: share for name, share in before.items() if name != liar}
         found[kind] = {
             "moved": misplaced(before, after),

@@ -8,7 +8,8 @@ import summaries as party
 from scoring import TWELVE, summaries
 from timing import best_time, row, table
 
-from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.methods.gradients.method import METHOD
+from drdv_fl.methods.scorer import Scorer
 from drdv_fl.rule.valuation import Valuation
 
 CASES = [
@@ -19,7 +20,7 @@ CASES = [
 
 
 def timed(replies: dict, device: str, repeats: int) -> tuple[float, Valuation]:
-    found, value = [], partial(value_summaries, replies, rehearsal=True, device=device)
+    found, value = [], partial(Scorer(METHOD, rehearsal=True, device=device).value, replies)
     return best_time(lambda: found.append(value()), repeats), found[-1]
 
 

@@ -13,12 +13,12 @@ from networks import CASES, case, formed_gradients
 from timing import ask_peers, best_time, row, table
 from torch import Tensor, nn
 
+from drdv_fl.definitions.limits import FEATURES
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import exact_autograd
 from drdv_fl.features.sketch import Features
-from drdv_fl.limits import FEATURES
-from drdv_fl.summary.build import BATCH_ROWS
-from drdv_fl.summary.joining import rows_at_once
+from drdv_fl.methods.gradients.party.joining import rows_at_once
+from drdv_fl.methods.recipe import BATCH_ROWS
 
 ERROR_ROWS = 16
 

@@ -12,9 +12,9 @@ import pandas as pd
 from timing import best_time, row, synthetic_parties, table
 
 from drdv_fl import RewardPolicy, value_parties
-from drdv_fl.default_models import forest, network
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.rehearsal import rehearse, rehearse_bagged
+from drdv_fl.simulation.rehearsal import rehearse
+from drdv_fl.tables.models import forest, network
 
 CASES = {  # parties, and the rows of each
     "deviation": [(4, 200), (12, 2000), (100, 200), (4, 250_000)],
@@ -44,7 +44,7 @@ def run(_: Namespace) -> None:
         for count, rows in cases:
             parties, bagged = synthetic_parties([rows] * count), method == "data-oob"
             direct = partial(value_parties, forest(True, rows) if bagged else partial(network, 20, 2), parties)
-            flower = partial(rehearse_bagged if bagged else partial(rehearse, rounds=10), Consortium(parties, 2, []))
+            flower = partial(rehearse, Consortium(parties, 2, []), method=method, rounds=10)
             flower = partial(flower, RewardPolicy(1000, "EUR"), seed=0, min_rows=20, progress=lambda *_: None)
             options = "--party", "site", "--method", method, "--budget", 1000, "--currency", "EUR"
             times = best_time(direct, 1), best_time(flower, 1), command("simulate", *options, parties=parties)

@@ -8,8 +8,8 @@ from pathlib import Path
 from payout_tables import payouts, show
 from payouts import honest_record, network_for, population, run_all
 
-from drdv_fl.default_models import forest
 from drdv_fl.stress.runner import draw_bench
+from drdv_fl.tables.models import forest
 
 # A draw takes only a small part of these tables, so two draws share few patients.
 ROOMY = ["uneven quality", "readmission", "housing, specialist", "MNIST, specialist"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from timing import best_time, row, synthetic_parties, table
 
 from drdv_fl import Ledger, RewardPolicy, allocate, publish, value_parties, verify
-from drdv_fl.default_models import network
+from drdv_fl.tables.models import network
 
 CASES = [(12, 1), (12, 40), (100, 1), (100, 40), (500, 1)]  # parties and periods
 POLICY = RewardPolicy("500000", "EUR", base_fee=100, floor=200, cap="20%")

@@ -18,12 +18,12 @@ from payout_tables import print_tables
 from torch import nn
 from update_scores import update_scores
 
-from drdv_fl.default_models import network
+from drdv_fl.methods.gradients.summary import Summary, pack
 from drdv_fl.stress.population import Population
 from drdv_fl.stress.runner import applicable, draw_bench
 from drdv_fl.stress.trials import Bench
 from drdv_fl.stress.truth import Retraining, misplaced
-from drdv_fl.summary.summary import Summary, pack
+from drdv_fl.tables.models import network
 
 REPORTED = ("shares", "held", "intervals", "neutral_shares", "rows", "flags", "agreement", "evidence")
 

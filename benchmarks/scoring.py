@@ -12,13 +12,15 @@ from timing import best_time, fresh, peak_memory, row, synthetic_parties, table
 from update_scores import ROUNDS, update_scores
 
 from drdv_fl import value_parties
+from drdv_fl.definitions.limits import FEATURES
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import FEATURES
-from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.methods.gradients.method import METHOD
+from drdv_fl.methods.gradients.party.summarise import summarise
+from drdv_fl.methods.gradients.summary import Summary
+from drdv_fl.methods.recipe import Recipe
+from drdv_fl.methods.scorer import Scorer
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.splits import natural_sites
-from drdv_fl.summary.build import Recipe, summarise
-from drdv_fl.summary.summary import Summary
 
 MODEL = partial(paper_mlp, 20, 2)
 TWELVE = np.geomspace(100, 5000, 12).astype(int)
@@ -32,7 +34,7 @@ def summaries(sizes: Iterable[int], features: int = FEATURES, device: str = "cpu
 
 def scored(sizes: Iterable[int]) -> tuple[float, float, float]:
     """The time of the rule, the memory by then, and the further time of the values of whole parties."""
-    value = partial(value_summaries, summaries(sizes), rehearsal=True)
+    value = partial(Scorer(METHOD, rehearsal=True).value, summaries(sizes))
     start = time.perf_counter()
     valuation = value()
     seconds = time.perf_counter() - start

@@ -9,9 +9,10 @@ from networks import paper_mlp
 from timing import best_time, fresh, matrix_rate, row, table
 from torch.utils.data import DataLoader, IterableDataset
 
+from drdv_fl.definitions.limits import FEATURES
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import FEATURES
-from drdv_fl.summary.build import BATCH_ROWS, Recipe, summarise
+from drdv_fl.methods.gradients.party.summarise import summarise
+from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
 
 
 class Stream(IterableDataset):

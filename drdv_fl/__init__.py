@@ -5,18 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from drdv_fl.audit.verify import verify as verify
-    from drdv_fl.bagging.bag import Bag as Bag
-    from drdv_fl.bagging.union import Union as Union
-    from drdv_fl.errors import ConsortiumError as ConsortiumError
-    from drdv_fl.errors import InputError as InputError
-    from drdv_fl.errors import VerificationError as VerificationError
+    from drdv_fl.definitions.errors import ConsortiumError as ConsortiumError
+    from drdv_fl.definitions.errors import InputError as InputError
+    from drdv_fl.definitions.errors import VerificationError as VerificationError
     from drdv_fl.features.kernels import RBF as RBF
     from drdv_fl.features.kernels import LinearKernel as LinearKernel
     from drdv_fl.features.kernels import ReluNTK as ReluNTK
     from drdv_fl.features.ntk import ntk as ntk
     from drdv_fl.features.pinning import weights_hash as weights_hash
-    from drdv_fl.flower.bagged import DataOOBStrategy as DataOOBStrategy
     from drdv_fl.flower.client import contribute as contribute
+    from drdv_fl.flower.data_oob import DataOOBStrategy as DataOOBStrategy
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
     from drdv_fl.identity.keys import create_key as create_key
@@ -24,9 +22,11 @@ if TYPE_CHECKING:
     from drdv_fl.identity.roster import renew_roster as renew_roster
     from drdv_fl.ledger.book import Payment as Payment
     from drdv_fl.ledger.ledger import Ledger as Ledger
-    from drdv_fl.local import value_bagged as value_bagged
-    from drdv_fl.local import value_parties as value_parties
-    from drdv_fl.offline import allocate_files as allocate_files
+    from drdv_fl.methods.bagged.learners.bag import Bag as Bag
+    from drdv_fl.methods.bagged.learners.union import Union as Union
+    from drdv_fl.pipeline.from_files import allocate_files as allocate_files
+    from drdv_fl.pipeline.in_memory import value_bagged as value_bagged
+    from drdv_fl.pipeline.in_memory import value_parties as value_parties
     from drdv_fl.report.folder import publish as publish
     from drdv_fl.report.folder import write_report as write_report
     from drdv_fl.rewards.allocation import Allocation as Allocation
@@ -53,13 +53,13 @@ if TYPE_CHECKING:
 # Names load on first use, so that the command line starts without torch and the core runs without Flower.
 _HOMES = {
     "Allocation": "rewards.allocation",
-    "Bag": "bagging.bag",
-    "ConsortiumError": "errors",
+    "Bag": "methods.bagged.learners.bag",
+    "ConsortiumError": "definitions.errors",
     "Curve": "rows.curves",
     "DRDVStrategy": "flower.strategy",
-    "DataOOBStrategy": "flower.bagged",
+    "DataOOBStrategy": "flower.data_oob",
     "InProcessGrid": "flower.grid",
-    "InputError": "errors",
+    "InputError": "definitions.errors",
     "Ledger": "ledger.ledger",
     "LinearKernel": "features.kernels",
     "Payment": "ledger.book",
@@ -67,11 +67,11 @@ _HOMES = {
     "ReluNTK": "features.kernels",
     "RewardPolicy": "rewards.policy",
     "Schema": "tables.schema",
-    "Union": "bagging.union",
+    "Union": "methods.bagged.learners.union",
     "Valuation": "rule.valuation",
-    "VerificationError": "errors",
+    "VerificationError": "definitions.errors",
     "allocate": "rewards.allocation",
-    "allocate_files": "offline",
+    "allocate_files": "pipeline.from_files",
     "contribute": "flower.client",
     "create_key": "identity.keys",
     "create_roster": "identity.roster",
@@ -91,8 +91,8 @@ _HOMES = {
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
     "uniqueness": "rows.uniqueness",
-    "value_bagged": "local",
-    "value_parties": "local",
+    "value_bagged": "pipeline.in_memory",
+    "value_parties": "pipeline.in_memory",
     "verify": "audit.verify",
     "weights_hash": "features.pinning",
     "worst_cluster_loss": "rows.losses",

@@ -10,7 +10,7 @@ from scipy.integrate import quad_vec
 from scipy.optimize import minimize
 
 from drdv_fl.features.sketch import Sketch
-from drdv_fl.randomness import seeded
+from drdv_fl.numerics.randomness import seeded
 from tests.cases import FEATURES, SECRET
 
 

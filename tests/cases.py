@@ -10,14 +10,17 @@ import torch
 from torch import nn
 
 from drdv_fl import value_parties
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
-from drdv_fl.rule_constants import RULE
-from drdv_fl.summary import joining
-from drdv_fl.summary.build import Recipe, summarise
+from drdv_fl.methods.gradients.party import joining
+from drdv_fl.methods.gradients.party.summarise import summarise
+from drdv_fl.methods.recipe import Recipe
+from drdv_fl.methods.registry import method_named
+from drdv_fl.methods.scorer import Scorer
 
 ROOT = Path(__file__).parent.parent
 INPUTS = 5
@@ -56,6 +59,10 @@ def summary(data, model=net64, secret=SECRET, period="", **settings):
 
 def value(parties, **settings):
     return value_parties(net64, parties, **{"features": FEATURES, **settings})
+
+
+def score(replies, method="deviation", **settings):
+    return Scorer(method_named(method), rehearsal=True, **settings).value(replies)
 
 
 def changed_rule(**constants):

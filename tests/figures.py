@@ -3,7 +3,7 @@
 import math
 
 from drdv_fl import Ledger, RewardPolicy, Valuation, allocate
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.rule.valuation import Semivalues
 
 KINDS = {"absent": Flag.NO_REPLY, "overlap": Flag.OVERLAP, "doubtful": Flag.DOUBTFUL_LABELS}

@@ -12,7 +12,6 @@ from torch import nn
 import drdv_fl
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
-from drdv_fl.methods.gradients.scoring import value_summaries
 from tests import brute_force, cases
 from tests.features.models import MODELS, example
 
@@ -110,10 +109,10 @@ def test_the_model_and_the_rows_may_lie_on_the_card(device):
 
 def test_a_card_with_little_room_gives_the_same_shares(monkeypatch):
     summaries = {name: cases.summary(rows) for name, rows in cases.parties().items()}
-    roomy = value_summaries(summaries, rehearsal=True, device="cuda")
-    for module in ("arrays", "methods.gradients.scoring"):
+    roomy = cases.score(summaries, device="cuda")
+    for module in ("numerics.arrays", "methods.gradients.server.measuring"):
         monkeypatch.setattr(f"drdv_fl.{module}.free_bytes", lambda _: 10**4)
-    assert value_summaries(summaries, rehearsal=True, device="cuda").shares == pytest.approx(roomy.shares)
+    assert cases.score(summaries, device="cuda").shares == pytest.approx(roomy.shares)
 
 
 def waits(work, *arguments, **settings):
@@ -132,7 +131,7 @@ def test_only_its_upload_waits_for_the_card_once_for_each_party():
     def scoring(count):
         parties = cases.noisy_parties([150] * count)
         summaries = {name: cases.summary(rows, cases.wide_net, features=256) for name, rows in parties.items()}
-        return waits(value_summaries, summaries, rehearsal=True, device="cuda")
+        return waits(cases.score, summaries, device="cuda")
 
     assert scoring(24) - scoring(12) <= 12
 
@@ -145,7 +144,7 @@ def test_only_its_upload_waits_for_the_card_once_for_each_party():
     ],
 )
 def test_a_further_batch_of_rows_does_not_wait_for_the_card(work, monkeypatch):
-    monkeypatch.setattr("drdv_fl.summary.joining.MAX_BYTES", 0)
+    monkeypatch.setattr("drdv_fl.methods.gradients.party.joining.MAX_BYTES", 0)
     few, many = (waits(work, cases.rows(count)) for count in (2048, 10_240))
     assert 0 < many <= few
 

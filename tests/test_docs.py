@@ -12,17 +12,19 @@ import pytest
 from flwr.app import ArrayRecord
 from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg
+from sklearn.ensemble import RandomForestClassifier
 from typer.testing import CliRunner
 
 import drdv_fl
 from drdv_fl.cli.main import app as command_line
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
 from tests import cases
 from tests.flower import federation
 
 DOCS = cases.ROOT / "docs"
 PAGES = {path.stem: path.read_text() for path in [cases.ROOT / "README.md", *sorted(DOCS.glob("*.md"))]}
 SITES = {"bern": ".csv", "basel": ".xlsx", "genf": ".parquet"}
+BASEL = "drdv-fl summarise basel.toml --period 2027 --data basel.xlsx --schema schema.toml"
 
 
 def blocks(page, language):
@@ -57,9 +59,14 @@ def prepare(line):
         for name in ("basel", "genf", "chur"):
             drdv_fl.create_key(name, f"{name}.key")
         Path("site.toml").write_text(blocks("deployment", "toml")[0])
+    elif "bern.learners" in line:
+        Path("learners").mkdir()
+        run(f"{BASEL} --method data-oob --out learners/basel.learners")
+    elif "*.judgement" in line:
+        run(f"{BASEL} --learners learners --out basel.judgement")
     elif "allocate" in line:
         Path("basel.toml").write_text(Path("site.toml").read_text().replace("bern", "basel"))
-        run("drdv-fl summarise basel.toml --period 2027 --data basel.xlsx --schema schema.toml --out basel.summary")
+        run(f"{BASEL} --out basel.summary")
     elif "--key ledger.pub" in line:
         shutil.copy("paid-2027/ledger.pub", ".")
     # On a small table, and with nothing held.
@@ -69,9 +76,10 @@ def prepare(line):
 @pytest.mark.parametrize("page", [page for page in PAGES if any("drdv-fl " in x for x in blocks(page, "sh"))])
 def test_the_commands_run(page, monkeypatch):
     schema = drdv_fl.Schema.load("schema.toml")
-    monkeypatch.setitem(
-        sys.modules, "task", types.SimpleNamespace(Net=schema.network, load=lambda: schema.read("bern.csv"))
+    task = types.SimpleNamespace(
+        Net=schema.network, forest=RandomForestClassifier(9), load=lambda: schema.read("bern.csv")
     )
+    monkeypatch.setitem(sys.modules, "task", task)
     lines = [
         line for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines() if line.startswith("drdv-fl")
     ]
@@ -96,9 +104,10 @@ def test_the_python_runs(page, consortium, nodes):
     client = federation.wrapped()
     for number, block in enumerate(blocks(page, "python")):
         names |= {"app": ServerApp() if "@app.main" in block else federation.plain_app(), "folder": f"out-{number}"}
-        before = set(map(id, names.values()))
+        before = dict(names)
         exec(block.replace("/srv/", ""), names)
-        assert set(map(id, names.values())) != before
+        # Python itself adds the builtins.
+        assert [name for name, x in names.items() if name != "__builtins__" and x is not before.get(name)], block
 
 
 def test_every_public_name_and_status_is_explained():

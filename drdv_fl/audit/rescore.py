@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.book import Draft
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.replies import value_again

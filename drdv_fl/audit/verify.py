@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from drdv_fl.errors import InputError, VerificationError
-from drdv_fl.files import PathLike, read_bounded
+from drdv_fl.definitions.errors import InputError, VerificationError
 from drdv_fl.identity.keys import Identity, PublicKey
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.chain import read_chain
@@ -20,6 +19,7 @@ from drdv_fl.ledger.standing import Receipt, Standing
 from drdv_fl.report.manifest import MANIFEST, PAYMENTS, PAYOUTS, POLICY, Manifest, own_files
 from drdv_fl.report.spreadsheet import safe_cell
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.storage.files import PathLike, read_bounded
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import typer
 
 from drdv_fl.cli import options as opt
 from drdv_fl.cli.failure import clear_errors
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 
 Folder = Annotated[Path, typer.Argument(help="The ledger's folder.", metavar="LEDGER", exists=True, file_okay=False)]
 Out = Annotated[Path, opt.OUT]

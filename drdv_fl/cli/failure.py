@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import typer
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 
 
 @contextmanager

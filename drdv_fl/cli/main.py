@@ -14,8 +14,8 @@ from drdv_fl.cli import options as opt
 from drdv_fl.cli import tables as own_tables
 from drdv_fl.cli.failure import clear_errors
 from drdv_fl.cli.reading import items, read_tables
-from drdv_fl.errors import InputError
-from drdv_fl.limits import ALPHA, DRAWS, MAX_DRAWS, MIN_ROWS, Basis, Split
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import ALPHA, DRAWS, MAX_DRAWS, MIN_ROWS, Basis, Split
 
 ROUNDS = 10
 

@@ -9,14 +9,18 @@ from drdv_fl.cli import options as opt
 from drdv_fl.cli.failure import clear_errors
 from drdv_fl.cli.options import NewFile
 from drdv_fl.cli.reading import items
-from drdv_fl.limits import FEATURES
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import FEATURES
+from drdv_fl.methods.registry import MethodName, method_for_model, method_named
 
 MemberKey = Annotated[Path, typer.Option(help="Your private key. You must be a member.", metavar="FILE")]
 RosterFile = Annotated[Path, typer.Argument(help="A roster.", metavar="ROSTER")]
 Pin = Annotated[str | None, typer.Option(help="Pin this model's pretrained weights.", metavar="MODULE:NAME")]
 SiteFile = Annotated[Path, typer.Argument(help="The site's settings, as TOML.", metavar="SITE")]
 Period = Annotated[str, typer.Option(help="What is being paid for, such as 2027.", metavar="NAME")]
-Model = Annotated[str | None, typer.Option(help="A network's class or factory.", metavar="MODULE:NAME")]
+Model = Annotated[
+    str | None, typer.Option(help="A network's class or factory, or a bagged model.", metavar="MODULE:NAME")
+]
 Data = Annotated[
     str,
     typer.Option(
@@ -26,6 +30,8 @@ Data = Annotated[
 BatchKey = Annotated[str | None, typer.Option(help="A key of dict batches.", metavar="KEY")]
 Features = Annotated[int, typer.Option(help="The size of the sketch, the same at every site.")]
 NodeConfig = Annotated[str, typer.Option(help="For a function that takes a Context.", metavar="'KEY=VALUE ...'")]
+
+LEARNERS = typer.Option(help="A folder with each party's .learners file.", metavar="DIR", exists=True, file_okay=False)
 
 app = typer.Typer()
 roster = typer.Typer(no_args_is_help=True, help="Build, show or renew a roster.")
@@ -105,29 +111,49 @@ def summarise(
     task: opt.TaskOption = None,
     features: Features = FEATURES,
     node_config: NodeConfig = "",
+    method: Annotated[MethodName | None, typer.Option(help="By default, the one that suits the model.")] = None,
+    learners: Annotated[Path | None, LEARNERS] = None,
 ) -> None:
-    """Write this site's signed summary to a file, or preview exactly what it holds."""
-    with clear_errors():
-        from drdv_fl.errors import InputError
+    """Write this site's signed summary to a file, or preview exactly what it holds.
 
+    Under Data-OOB, write its learners first, and then, with everyone's --learners, its judgement.
+    """
+    with clear_errors():
         if preview == (out is not None):
             raise InputError("Give either --out FILE or --preview.")
         from drdv_fl.cli.user_code import model_and_loader
-        from drdv_fl.site.offline import summary_file
+        from drdv_fl.methods.recipe import Recipe
+        from drdv_fl.site.member import Holdings
+        from drdv_fl.site.offline import reply_file
         from drdv_fl.site.settings import Site
-        from drdv_fl.summary.build import Recipe
 
         settings = Site.load(site)
-        network, load = model_and_loader(model, data, schema, items(columns), node_config)
+        relayed = _learners_in(learners) if learners else []
+        named = method or ("data-oob" if learners else None)
+        source, load = model_and_loader(model, data, schema, items(columns), node_config, named)
+        chosen = method_named(named) if named else method_for_model(source)
         keys = items(inputs)
-        recipe = Recipe(network, keys[0] if len(keys) == 1 else keys or None, target, task, features)
-        lines = summary_file(settings, period, recipe, load, out)
+        recipe = Recipe(source, keys[0] if len(keys) == 1 else keys or None, target, task, features)
+        lines = reply_file(settings, period, chosen, Holdings(recipe, load), out, relayed)
         typer.echo("\n  ".join([f"{out} holds:" if out else "Nothing was sent or logged. This would leave:", *lines]))
 
 
 @app.command()
+def unite(site: SiteFile, period: Period, learners: Annotated[Path, LEARNERS], out: NewFile) -> None:
+    """Under Data-OOB, write the union of the parties' learners, which is the federation's model."""
+    with clear_errors():
+        from drdv_fl.site.offline import shared_model_file
+        from drdv_fl.site.settings import Site
+
+        shared_model_file(Site.load(site), period, method_named("data-oob"), _learners_in(learners), out)
+        typer.echo(f"Wrote {out}. Open it with drdv_fl.Union.load.")
+
+
+@app.command()
 def allocate(
-    summaries: Annotated[list[Path], typer.Argument(help="The sites' signed summaries.", metavar="FILE...")],
+    summaries: Annotated[
+        list[Path], typer.Argument(help="The sites' summaries, or their judgements.", metavar="FILE...")
+    ],
     roster: Annotated[Path, typer.Option(help="The consortium's roster.", metavar="FILE")],
     policy: Annotated[Path, opt.POLICY],
     period: Period,
@@ -139,11 +165,19 @@ def allocate(
     with clear_errors():
         from drdv_fl.cli.show import show_entry
         from drdv_fl.ledger.ledger import ledger_for
-        from drdv_fl.offline import allocate_files
+        from drdv_fl.pipeline.from_files import allocate_files
         from drdv_fl.report.folder import prepare_folder
 
         book, folder = ledger_for(out, ledger, key), prepare_folder(out)
         show_entry(book, allocate_files(summaries, roster=roster, rewards=policy, period=period, ledger=book), folder)
+
+
+def _learners_in(folder: Path) -> list[Path]:
+    # Some systems put a hidden file of the same ending beside each one that is copied.
+    paths = sorted(x for x in folder.iterdir() if x.suffix.lower() == ".learners" and not x.name.startswith("."))
+    if not paths:
+        raise InputError(f"{str(folder)!r} holds no file whose name ends in .learners.")
+    return paths
 
 
 def _pinned(model: str | None) -> str | None:

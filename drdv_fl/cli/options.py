@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from drdv_fl.limits import Method, Task
+from drdv_fl.definitions.limits import Task
+from drdv_fl.methods.registry import MethodName
 
 
 def list_option(text: str, metavar: str = "A,B,...") -> Any:
@@ -25,7 +26,7 @@ BASIS = typer.Option(help="What pay follows. 'deviation' is the paper's plain ru
 OUT = typer.Option(help="A new folder for the report and the payouts.", metavar="DIR")
 
 NewFile = Annotated[Path, typer.Option(help="A new file.", metavar="FILE")]
-MethodOption = Annotated[Method, typer.Option(help="By a network's gradients, or by a random forest.")]
+MethodOption = Annotated[MethodName, typer.Option(help="By a network's gradients, or by a random forest.")]
 
 Tables = Annotated[
     list[Path], typer.Argument(help="CSV, TSV, .gz, Parquet or xlsx.", metavar="TABLE...", exists=True, dir_okay=False)

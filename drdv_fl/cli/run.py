@@ -1,17 +1,16 @@
 """Running a rehearsal in a terminal: notes, progress, then the payouts."""
 
 import logging
-from functools import partial
 from pathlib import Path
 
 from drdv_fl.cli.progress import plain_console, stages
 from drdv_fl.cli.show import show_entry
 from drdv_fl.ledger.ledger import ledger_for
-from drdv_fl.limits import Method
+from drdv_fl.methods.registry import MethodName
 from drdv_fl.report.folder import prepare_folder
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.rehearsal import rehearse, rehearse_bagged
+from drdv_fl.simulation.rehearsal import rehearse
 
 
 def run_rehearsal(
@@ -19,7 +18,7 @@ def run_rehearsal(
     policy: RewardPolicy,
     out: Path,
     *,
-    method: Method,
+    method: MethodName,
     seed: int,
     rounds: int,
     min_rows: int,
@@ -33,9 +32,17 @@ def run_rehearsal(
         logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
 
     with stages() as show:
-        run = rehearse_bagged if method == "data-oob" else partial(rehearse, rounds=rounds)
-        result = run(
-            consortium, policy, seed=seed, min_rows=min_rows, progress=show, period=period, ledger=book, notes=notes
+        result = rehearse(
+            consortium,
+            policy,
+            method=method,
+            rounds=rounds,
+            seed=seed,
+            min_rows=min_rows,
+            progress=show,
+            period=period,
+            ledger=book,
+            notes=notes,
         )
 
     if result.model:

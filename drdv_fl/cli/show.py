@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from drdv_fl.cli.progress import plain_console
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.ledger import Ledger, check_apart
 from drdv_fl.ledger.standing import Standing
 from drdv_fl.report.folder import prepare_folder, publish, write_report

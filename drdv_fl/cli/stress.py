@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from drdv_fl.cli.progress import plain_console, stages
-from drdv_fl.default_models import forest, network
-from drdv_fl.errors import InputError
-from drdv_fl.limits import ALPHA, Method, Split
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import ALPHA, Split
+from drdv_fl.definitions.spelling import folded
+from drdv_fl.methods.registry import MethodName, method_named
 from drdv_fl.report.folder import prepare_folder, write_files
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.spelling import folded
 from drdv_fl.stress.findings import findings, trials_csv
 from drdv_fl.stress.population import Population, pooled
 from drdv_fl.stress.runner import stress_test
@@ -72,7 +72,7 @@ def run_stress(
     policy: RewardPolicy,
     out: Path | None,
     *,
-    method: Method,
+    method: MethodName,
     seed: int,
     cheater: str | None,
     **settings: Any,
@@ -84,7 +84,7 @@ def run_stress(
     console = plain_console([*consortium.notes, f"The hospitals {origin}. Their rows in each draw: {sizes}."])
 
     classes = population.classes
-    model = forest(bool(classes)) if method == "data-oob" else partial(network, consortium.inputs, classes or 1)
+    model = method_named(method).default_model(consortium.inputs, classes)
     cheater = cheater and {folded(name): name for name in population.rows}.get(folded(cheater), cheater)
     with stages() as show:
         progress = partial(show, "Valuing each way of cheating")

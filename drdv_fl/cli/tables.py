@@ -30,7 +30,7 @@ def value(
     """Write each row's value, so that a hospital can inspect its own data. Nothing leaves the machine."""
     given = locals()
     with clear_errors():
-        from drdv_fl.files import check_new
+        from drdv_fl.storage.files import check_new
 
         check_new(out)
         table = read_tables(given)
@@ -56,7 +56,7 @@ def schema(
     given = locals()
     with clear_errors():
         from drdv_fl.cli.progress import plain_console
-        from drdv_fl.files import check_new
+        from drdv_fl.storage.files import check_new
 
         check_new(out)
         table = read_tables(given, shared=True)

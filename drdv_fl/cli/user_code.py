@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.methods.registry import is_bagged
 
 
 def imported(reference: str) -> Any:
@@ -21,24 +22,31 @@ def imported(reference: str) -> Any:
         found = pkgutil.resolve_name(reference)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"Cannot import {reference!r} ({error}). Write it as module:name.") from error
-    if not callable(found):
+    if not (callable(found) or is_bagged(found)):
         raise InputError(f"{reference!r} is a {type(found).__name__}. Name a class or a function, as module:name.")
     return found
 
 
 def model_and_loader(
-    model: str | None, data: str, schema: Path | None, columns: list[str], node_config: str
+    model: str | None, data: str, schema: Path | None, columns: list[str], node_config: str, method: str | None
 ) -> tuple[Any, Callable[[], Any]]:
-    """A schema reads a table, and has a network of its own."""
+    """The model that `model` names, and the function that loads `data`.
+
+    A `schema` reads a table, and has a default model for each `method`.
+    """
     if schema:
+        from drdv_fl.tables.models import forest
         from drdv_fl.tables.schema import Schema
 
         agreed = Schema.load(schema)
-        return imported(model) if model else agreed.network, partial(agreed.read, data, columns)
+        load = partial(agreed.read, data, columns)
+        if model:
+            return imported(model), load
+        return forest(bool(agreed.target.outputs)) if method == "data-oob" else agreed.network, load
     if Path(data).is_file() and not data.lower().endswith(".npz"):
         raise InputError(f"To read {data!r} as a table, name the consortium's --schema.")
     if model is None:
-        raise InputError("Name the network with --model, or give a table's --schema.")
+        raise InputError("Name the model with --model, or give a table's --schema.")
     return imported(model), _loader(data, node_config)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drdv_fl.cli.progress import plain_console
-from drdv_fl.default_models import forest
-from drdv_fl.files import write_new
-from drdv_fl.limits import Method
+from drdv_fl.methods.registry import MethodName
 from drdv_fl.report.spreadsheet import csv_text
+from drdv_fl.storage.files import write_new
+from drdv_fl.tables.models import forest
 from drdv_fl.tables.prepared import Prepared
 
 SHOWN_ROWS = 10
@@ -20,7 +20,7 @@ MEANINGS = {
 }
 
 
-def write_values(table: Prepared, method: Method, seed: int, out: Path) -> None:
+def write_values(table: Prepared, method: MethodName, seed: int, out: Path) -> None:
     console, X, index = plain_console(table.notes), table.schema.encode(table.columns), table.sheet.index
     values = (_deviations if method == "deviation" else _out_of_bag)(table, X, seed)
     order = np.argsort(-values, kind="stable")

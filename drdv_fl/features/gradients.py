@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import HOST, batch_bytes
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, blaming_the_model, exact_autograd, forward, private_copy
 from drdv_fl.features.tape import Tape
 from drdv_fl.features.terms import Formed, Gradient, formed, safe_with_channels_last, taken
+from drdv_fl.numerics.arrays import HOST, batch_bytes
 
 T = TypeVar("T")
 

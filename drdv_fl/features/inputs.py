@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import as_tensor, sent
-from drdv_fl.errors import InputError, PartyError
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.numerics.arrays import as_tensor, sent
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import Device, as_finite, like
-from drdv_fl.errors import InputError
-from drdv_fl.limits import MAX_KERNEL_ROWS
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MAX_KERNEL_ROWS
+from drdv_fl.numerics.arrays import Device, as_finite, like
 
 NTK_WIDTH = 1024
 

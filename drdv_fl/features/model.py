@@ -10,20 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from drdv_fl.arrays import HOST
-from drdv_fl.errors import InputError, PartyError
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.flags import Flag
-from drdv_fl.randomness import seeded
+from drdv_fl.numerics.arrays import HOST
+from drdv_fl.numerics.randomness import seeded
 
 ModelSource = nn.Module | Callable[[], nn.Module]
 
 OUTPUT_NAMES = ("logits", "out", "output", "prediction")
-
-
-def is_bagged(model: Any) -> bool:
-    """Whether `model` is an estimator in scikit-learn's manner, or its class, and so is meant for Data-OOB."""
-    return hasattr(model, "get_params") and hasattr(model, "fit")
 
 
 def check_model_source(model: Any) -> None:

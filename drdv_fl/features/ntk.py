@@ -4,13 +4,13 @@ from typing import Any
 
 import torch
 
-from drdv_fl.arrays import Device, like, resolve_device
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import check_kernel_rows
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, check_model_source
 from drdv_fl.features.terms import Formed, Gradient, Outer, formed
-from drdv_fl.limits import check_kernel_rows
+from drdv_fl.numerics.arrays import Device, like, resolve_device
 
 MAX_FORMED_VALUES = 2**29
 STRIP = 2**13

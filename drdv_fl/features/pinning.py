@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource, check_model_source, instance
-from drdv_fl.randomness import seeded
+from drdv_fl.numerics.randomness import seeded
 
 
 def weights_hash(model: ModelSource | Kernel) -> str | None:

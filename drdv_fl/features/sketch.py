@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import batch_bytes, concatenated, sent
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, taken
-from drdv_fl.randomness import keyed_words
+from drdv_fl.numerics.arrays import batch_bytes, concatenated, sent
+from drdv_fl.numerics.randomness import keyed_words
 
 Hash = tuple[Tensor, Tensor]  # a bucket and a sign for each coordinate
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import concatenated
+from drdv_fl.numerics.arrays import concatenated
 
 FEW_CHANNELS = 8  # on fewer, a grouped convolution is slow unless the channels come last in memory
 CACHED_VALUES = 2**21  # what is copied goes in pieces that stay in a CPU's cache

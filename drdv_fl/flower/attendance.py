@@ -1,6 +1,6 @@
 """A Grid that passes everything through, and notes who was asked to train and who did."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flwr.app import Message, MessageType
@@ -16,6 +16,12 @@ class AttendanceGrid(Grid):
         self._grid = grid
         self.asked: set[int] = set()
         self.trained: set[int] = set()
+
+    def idle(self, party_of: Mapping[int, str]) -> set[str]:
+        """The parties that were asked to train and never did, on any of their nodes. `party_of` is by node id."""
+        asked = {party_of[node] for node in self.asked if node in party_of}
+        trained = {party_of[node] for node in self.trained if node in party_of}
+        return asked - trained
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
         return self._received(self._grid.send_and_receive(self._sent(messages), timeout=timeout))

@@ -10,21 +10,22 @@ from flwr.app import ArrayRecord, ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
 from torch import nn
 
-from drdv_fl import limits
-from drdv_fl.arrays import Device
-from drdv_fl.errors import InputError, PartyError
+from drdv_fl.definitions import limits
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import Task
 from drdv_fl.features.model import ModelSource, copied, instance
-from drdv_fl.flags import Flag
 from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
-from drdv_fl.limits import Task
-from drdv_fl.randomness import seeded
-from drdv_fl.site.member import Member, logged
-from drdv_fl.summary.batches import Keys
-from drdv_fl.summary.build import BATCH_ROWS, Recipe
+from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
+from drdv_fl.methods.registry import HAND_OVER, method_for_step
+from drdv_fl.numerics.arrays import Device
+from drdv_fl.numerics.randomness import seeded
+from drdv_fl.patients.batches import Keys
+from drdv_fl.site.member import Holdings, Member, Question, logged
 
 if TYPE_CHECKING:
-    from drdv_fl.bagging.union import Union
+    from drdv_fl.methods.bagged.learners.union import Union
 
 NOTES = "drdv-notes"
 
@@ -85,10 +86,14 @@ class _ContributingApp(ClientApp):
         recipe: Recipe,
         data: Callable[[Context], Any],
         member: Callable[[Request, Context], Member],
-        on_model: Callable[["Union", Context], object] | None,
+        on_model: Callable[[Any, Context], object] | None,
     ) -> None:
         super().__init__()
-        self._app, self._recipe, self._data, self._member, self._on_model = app, recipe, data, member, on_model
+        self._app = app
+        self._recipe = recipe
+        self._data = data
+        self._member = member
+        self._on_model = on_model
         # Handlers that are registered after wrapping belong to the inner app too.
         for decorator in ("train", "evaluate", "query", "lifespan"):
             setattr(self, decorator, getattr(app, decorator))
@@ -98,6 +103,8 @@ class _ContributingApp(ClientApp):
             if message.metadata.message_type != QUERY:
                 return self._app(message, context)
             # The loader may need what the app's lifespan opens, and neither may shift training's random draws.
+            # Flower's public way to a lifespan also runs the app's mods, which must not see this reply. So this reads
+            # a private name, which a test holds against each release of Flower 1.
             with seeded(0), getattr(self._app, "_lifespan", nullcontext)(context):
                 return reply_with(self._answer(Request.read(message), context), message)
         except (Exception, SystemExit) as error:
@@ -105,25 +112,20 @@ class _ContributingApp(ClientApp):
 
     def _answer(self, request: Request, context: Context) -> bytes:
         member = self._member(request, context)
-        if request.step != "summary":
-            return self._answer_bagged(member, request, context)
+        method = method_for_step(request.step)
+        # Only a method of several steps takes notes.
+        notes = context.state.config_records.setdefault(NOTES, ConfigRecord()) if method.relayed else {}
+        if request.step == HAND_OVER:
+            model = member.shared_model(request.occasion, method, request.relayed)
+            notes.clear()
+            if self._on_model:
+                self._on_model(model, context)
+            return TAKEN
+        form = method.relayed if method.relayed and request.step == method.relayed.NAME else method.reply
         trained = None if request.weights is None else partial(_with_weights, self._recipe.model, request.weights)
-        make = partial(member.summary, request.occasion, self._recipe, partial(self._data, context), trained)
-        return member.answer(request.occasion, make)
-
-    def _answer_bagged(self, member: Member, request: Request, context: Context) -> bytes:
-        from drdv_fl.site.bagged import BaggedMember  # only a node with a bagged model pays for importing scikit-learn
-
-        notes = context.state.config_records.setdefault(NOTES, ConfigRecord())
-        site = partial(BaggedMember, member, request.occasion, self._recipe, partial(self._data, context), notes)
-        if request.step == "learners":
-            return member.answer(request.occasion, lambda: site().learners())
-        if request.step == "judgement":
-            return member.answer(request.occasion, lambda: site().judgement(request.relayed))
-        union = site().union(request.relayed)
-        if self._on_model:
-            self._on_model(union, context)
-        return TAKEN
+        question = Question(request.occasion, method, form, request.relayed, trained)
+        holdings = Holdings(self._recipe, partial(self._data, context), notes)
+        return member.answer(request.occasion, partial(member.content, question, holdings))
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:

@@ -8,22 +8,30 @@ from contextlib import suppress
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from drdv_fl.errors import InputError, PartyError
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import check_party_count, checked_name
 from drdv_fl.flower.messages import Request, read_reply
 from drdv_fl.identity.roster import Roster
-from drdv_fl.limits import check_party_count, checked_name
-from drdv_fl.summary.collection import Collection
-from drdv_fl.summary.forms import C, Form
+from drdv_fl.replies.collection import Collection
+from drdv_fl.replies.content import C
 
 REPLIES_AT_ONCE = 8
 POLL_SECONDS = 0.5
 
 
 class Gathering(Collection[C]):
-    """The replies to one request, and the nodes that they came from."""
+    """The replies to one request, and the nodes that they came from.
 
-    def __init__(self, request: Request, roster: Roster | None, form: Form[C]) -> None:
+    Attributes
+    ----------
+    party_of
+        By node id, the party whose key signed its reply.
+    unsigned
+        By node id, the Flower name of a node whose reply could not be tied to a party, and the reason.
+    """
+
+    def __init__(self, request: Request, roster: Roster | None, form: type[C]) -> None:
         super().__init__(request.occasion, roster, form, request.seed or 0)
         self.request = request
         self.unsigned: dict[int, tuple[str, Flag]] = {}
@@ -34,6 +42,7 @@ class Gathering(Collection[C]):
         return self.party_of
 
     def answered(self) -> set[int]:
+        """The nodes that need not be asked again."""
         return self.party_of.keys() | {node for node, (_, flag) in self.unsigned.items() if flag != Flag.NO_REPLY}
 
     def ask_nodes(self, grid: Grid, timeout: float, among: Container[int] | None = None) -> None:
@@ -49,7 +58,8 @@ class Gathering(Collection[C]):
             try:
                 if isinstance(answer, Flag):
                     raise PartyError(answer, "")
-                opened[node] = *self.open(answer), answer
+                name, content = self.open(answer)
+                opened[node] = name, content, answer
                 self.unsigned.pop(node, None)
             except PartyError as error:
                 self.unsigned[node] = labels[node], error.flag
@@ -57,7 +67,10 @@ class Gathering(Collection[C]):
         claims = Counter(name for name, *_ in opened.values())
         for node, (name, content, envelope) in opened.items():
             self.party_of[node] = name
-            self.add(name, *((content, envelope) if claims[name] == 1 else (Flag.DUPLICATE, None)))
+            if claims[name] == 1:
+                self.add(name, content, envelope)
+            else:
+                self.add(name, Flag.DUPLICATE, None)
 
     def replies(self) -> dict[str, C | Flag]:
         """A reply or a reason for every party, and for every node that could not be tied to one."""
@@ -89,7 +102,8 @@ def _replies(grid: Grid, messages: list[Message], timeout: float | None) -> Iter
     waiting = set(filter(None, grid.push_messages(messages)))
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
-        late, ids = time.monotonic() > deadline, sorted(waiting)
+        late = time.monotonic() > deadline
+        ids = sorted(waiting)
         for start in range(0, len(ids), REPLIES_AT_ONCE):
             for reply in grid.pull_messages(ids[start : start + REPLIES_AT_ONCE]):
                 waiting.discard(reply.metadata.reply_to_message_id)

@@ -1,22 +1,20 @@
 """The exchange that the plugin adds to a Flower run."""
 
 from dataclasses import dataclass
-from typing import Literal, cast, get_args
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
 from flwr.common.constant import ErrorCode
 
-from drdv_fl.flags import DECLINES, Flag
-from drdv_fl.limits import checked_name
-from drdv_fl.spelling import one_of
-from drdv_fl.summary.envelope import Occasion
+from drdv_fl.definitions.flags import DECLINES, Flag
+from drdv_fl.definitions.limits import checked_name
+from drdv_fl.replies.envelope import Occasion
 
 TAKEN = b"taken"  # the reply to the union
 QUERY = "query.drdv_summary"
-_RECORD, _WEIGHTS, _RELAYED = "drdv", "drdv-weights", "drdv-learners"
-
-# Deviation takes the first step alone, and Data-OOB the other three.
-Step = Literal["summary", "learners", "judgement", "union"]
+_RECORD = "drdv"
+_WEIGHTS = "drdv-weights"
+_RELAYED = "drdv-learners"
+FIRST_STEP = "summary"  # a request that names no step asks for this
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,8 @@ class Request:
 
     `policy` is the hash of the reward policy, and `roster` the fingerprint of the server's roster. A rehearsal has a
     `seed` instead. Only a request during training has `weights`, which a site refuses unless it opted in.
-    `relayed` are the parties' signed, sealed learners.
+    `step` names the form of reply that is wanted, or the handing over of a model. `relayed` are all the parties' signed
+    replies to the step before.
     """
 
     period: str
@@ -34,27 +33,30 @@ class Request:
     seed: int | None = None
     server_round: int = 0
     weights: ArrayRecord | None = None
-    step: Step = "summary"
+    step: str = FIRST_STEP
     relayed: tuple[bytes, ...] = ()
 
     @property
     def occasion(self) -> Occasion:
-        return Occasion(self.roster or f"rehearsal {self.seed}", self.period, self.policy, self.server_round)
+        return Occasion.of(self.roster, self.seed, self.period, self.policy, self.server_round)
 
     def message(self, node_id: int) -> Message:
         mode = {"roster": self.roster} if self.roster else {"seed": str(self.seed)}
         config = ConfigRecord({"period": self.period, "policy": self.policy, **mode})
         content = RecordDict({_RECORD: config})
         if self.weights is not None:
-            config["round"], content[_WEIGHTS] = self.server_round, self.weights
-        if self.step != "summary":
+            config["round"] = self.server_round
+            content[_WEIGHTS] = self.weights
+        if self.step != FIRST_STEP:
             config["step"] = self.step
             content[_RELAYED] = ArrayRecord({str(i): _as_array(envelope) for i, envelope in enumerate(self.relayed)})
         return Message(content, node_id, QUERY)
 
     @classmethod
     def read(cls, message: Message) -> "Request":
-        config, weights = message.content.config_records[_RECORD], message.content.array_records.get(_WEIGHTS)
+        """The inverse of `message`."""
+        config = message.content.config_records[_RECORD]
+        weights = message.content.array_records.get(_WEIGHTS)
         relayed = message.content.array_records.get(_RELAYED, ArrayRecord())
         return cls(
             period=checked_name(str(config["period"]), "The period"),
@@ -63,7 +65,7 @@ class Request:
             seed=None if "roster" in config else int(str(config["seed"])),
             server_round=0 if weights is None else max(1, int(str(config["round"]))),
             weights=weights,
-            step=cast(Step, one_of(config.get("step", "summary"), get_args(Step), "The step")),
+            step=str(config.get("step", FIRST_STEP)),
             relayed=tuple(array.data for array in relayed.values()),
         )
 

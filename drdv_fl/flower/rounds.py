@@ -7,7 +7,7 @@ from typing import Any
 from flwr.app import ArrayRecord, MetricRecord
 from flwr.serverapp.strategy import Result
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 
 Start = Callable[..., Result]
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from flwr.app import Context
 
-from drdv_fl.errors import InputError, PartyError
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.flower.messages import Request
 from drdv_fl.site.member import Member
 from drdv_fl.site.settings import Site

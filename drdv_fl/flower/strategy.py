@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from logging import ERROR, INFO, WARNING
 from pathlib import Path
@@ -14,31 +14,35 @@ from flwr.server.strategy import Strategy as LegacyStrategy
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
-from drdv_fl.arrays import Device, resolve_device
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.flags import Flag
-from drdv_fl.flower.assessment import Assessment
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import COALITIONS, checked_name
+from drdv_fl.flower.assessment import Assessment, Exchange
 from drdv_fl.flower.attendance import AttendanceGrid
 from drdv_fl.flower.gather import Gathering
 from drdv_fl.flower.grid import InProcessGrid
 from drdv_fl.flower.legacy import start_legacy
 from drdv_fl.flower.messages import Request
+from drdv_fl.flower.relay import Relay
 from drdv_fl.flower.rounds import Start, watched
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.ledger import Ledger, ledger_for
-from drdv_fl.limits import COALITIONS, checked_name
-from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.methods.registry import MethodName, method_named
+from drdv_fl.methods.scorer import Scorer
+from drdv_fl.numerics.arrays import Device, resolve_device
+from drdv_fl.pipeline.run import Run
 from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, reserve_statements
 from drdv_fl.report.folder import prepare_folder, publish
-from drdv_fl.rewards.allocation import Allocation, allocate
+from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.rule.valuation import Valuation
-from drdv_fl.summary.forms import SUMMARY
+from drdv_fl.storage.files import PathLike
 
 if TYPE_CHECKING:
-    from drdv_fl.bagging.union import Union
+    from drdv_fl.methods.bagged.learners.union import Union
+
+TIMEOUT = 3600  # seconds, as for a round of Flower's own strategies
 
 
 class RewardedResult(Result):
@@ -80,9 +84,9 @@ class DRDVStrategy(Strategy):
         Sentences about the data, for the report.
     coalitions, device
         As in `value_parties`.
+    method : "deviation" or "data-oob"
+        By gradient features, or by bagged models. `DataOOBStrategy` is the short way to the latter.
     """
-
-    _value: Callable[..., Valuation] = staticmethod(value_summaries)
 
     def __init__(
         self,
@@ -101,6 +105,7 @@ class DRDVStrategy(Strategy):
         notes: Sequence[str] = (),
         coalitions: int = COALITIONS,
         device: Device = "auto",
+        method: MethodName = "deviation",
     ) -> None:
         if not isinstance(strategy, Strategy | LegacyStrategy):
             raise InputError(f"strategy must be an instance of a Flower strategy, got {strategy!r:.80}.")
@@ -111,19 +116,22 @@ class DRDVStrategy(Strategy):
             raise InputError(f"rewards must be a RewardPolicy or its file, got a {type(rewards).__name__}.")
         if rehearsal == (roster is not None):
             raise InputError("Pass either roster= for a real run, or rehearsal=True for a trial without key files.")
-        self.strategy, self.rewards, self.out, self.notes = strategy, rewards, out, notes
-        self.roster = None if roster is None else Roster.load(roster)
-        self.period = "" if rehearsal and not period else checked_name(period, "period")
-        self.seed, self.coalitions, self.device = seed, coalitions, resolve_device(device)
-        self.connect_timeout, self.every = connect_timeout, every
+        scorer = Scorer(method_named(method), rehearsal, seed, coalitions, resolve_device(device))
         self.summaries = [summaries] if isinstance(summaries, str | os.PathLike) else list(summaries)
+        if scorer.method.relayed and (every or self.summaries):
+            setting = "every" if every else "summaries"
+            raise InputError(f"{setting}= does not go with bagged models, which are valued once, on live nodes.")
+        if period or not rehearsal:
+            checked_name(period, "period")
         named = ledger if ledger is None or isinstance(ledger, Ledger) else Ledger(ledger)
+
+        self.strategy = strategy
+        self.out = out
+        self.notes = tuple(notes)
+        self.every = every
+        self.connect_timeout = connect_timeout
         self.ledger = named if out is None else ledger_for(out, named)
-        if self.roster:
-            rewards.check_parties(len(self.roster.members))
-        mode: Any = {"roster": self.roster.fingerprint} if self.roster else {"seed": seed}
-        self._request = Request(self.period or "rehearsal", rewards.fingerprint, **mode)
-        self._score = partial(self._value, rehearsal=rehearsal, seed=seed, coalitions=coalitions, device=self.device)
+        self._run = Run(scorer, rewards, period, None if roster is None else Roster.load(roster), self.ledger)
 
     def start(
         self,
@@ -142,67 +150,79 @@ class DRDVStrategy(Strategy):
             Before training, if fewer than two parties are usable, they cannot meet the policy, or `out` or the ledger
             cannot be written.
         """
-        timeout = kwargs.get("timeout", args[1] if len(args) > 1 else 3600)
+        run = self._run
+        timeout = kwargs.get("timeout", args[1] if len(args) > 1 else TIMEOUT)
         folder = None if self.out is None else prepare_folder(self.out)
-        if self.ledger:
-            self.ledger.prepare(self.rewards.currency, rehearsal=self.roster is None)
+        run.prepare()
         self._log_settings()
-        gathering = self._gathering()
-        self._await_nodes(grid, offline=len(gathering.signed))
-        keep = self.ledger.keep if self.ledger else lambda _: ""
-        assessment = Assessment(grid, timeout, gathering, self._score, keep)
-        self.rewards.check_parties(len(self.roster.members if self.roster else _entitled(assessment.valuation)))
+        exchange = self._exchange()
+        self._await_nodes(grid, offline=len(exchange.signed) if isinstance(exchange, Gathering) else 0)
+        assessment = Assessment(run, grid, timeout, exchange)
+        if run.roster is None:
+            run.policy.check_parties(len(_entitled(assessment.valuation)))
         for name, flags in assessment.valuation.flags.items():
             for flag in flags:
                 log(WARNING, "Party %r is flagged %s. %s", name, flag, flag.reason)
 
-        attendance, inner = AttendanceGrid(grid), self.strategy
+        attendance = AttendanceGrid(grid)
+        inner = self.strategy
         start: Start = inner.start if isinstance(inner, Strategy) else partial(start_legacy, inner)
         if self.every:
             start = watched(start, self.every, assessment.add_checkpoint)
         result = cast(RewardedResult, start(attendance, initial_arrays, *args, **kwargs))
 
         # From here on nothing may cost the caller the trained model.
-        assessment.add_latecomers(partial(allocate, policy=self.rewards))
-        party_of, valuation = assessment.gathering.parties(), assessment.valuation
-        asked, trained = ({party_of.get(n, "") for n in ids} for ids in (attendance.asked, attendance.trained))
-        valuation = valuation.withheld((n for n in asked - trained if valuation.rows.get(n)), Flag.NEVER_TRAINED)
-        result.allocation = allocate(valuation, self.rewards, period=self.period, checkpoints=assessment.checkpoints)
-        result.sources = result.entry = None
+        assessment.add_latecomers()
+        valuation = assessment.valuation
+        idle = [name for name in attendance.idle(exchange.parties()) if valuation.rows.get(name)]
+        result.allocation = run.allocate(valuation.withheld(idle, Flag.NEVER_TRAINED), assessment.checkpoints)
         _log_payouts(result.allocation)
-        if self.ledger:
-            self._record(self.ledger, result, assessment, folder)
-        result.model = self._hand_over(grid, timeout, assessment)
+        self._record(result, assessment, folder)
+        result.model = None
+        if isinstance(exchange, Relay):
+            try:
+                # Only the parties that were scored go in, and so none whose labels failed the screen.
+                result.model = cast("Union | None", exchange.hand_over(grid, timeout, valuation.judges))
+            except Exception as error:
+                log(ERROR, "The union was not handed over: %r", error)
         return result
 
-    def _gathering(self) -> Gathering[Any]:
-        gathering = Gathering(self._request, self.roster, SUMMARY)
+    def _exchange(self) -> Exchange:
+        run = self._run
+        method = run.scorer.method
+        request = Request(
+            run.occasion.period,
+            run.occasion.policy,
+            roster=run.roster.fingerprint if run.roster else None,
+            seed=None if run.roster else run.scorer.seed,
+            step=method.reply.NAME,
+        )
+        if method.relayed:
+            return Relay(request, run.roster, method)
+        gathering = Gathering(request, run.roster, method.reply)
         gathering.add_files(self.summaries)
         return gathering
 
-    def _hand_over(self, grid: Grid, timeout: float, assessment: Assessment) -> "Union | None":
-        """A network reaches the parties through the inner strategy."""
-        return None
-
-    def _record(self, ledger: Ledger, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
+    def _record(self, result: RewardedResult, assessment: Assessment, folder: Path | None) -> None:
+        """Set the result's `sources` and `entry`, as far as the ledger and the outputs can be written."""
+        result.sources = None
+        result.entry = None
+        if self.ledger is None:
+            return
         try:
-            result.sources = Sources.of(
-                self._request.occasion, self.roster, self.seed, self.coalitions, assessment.summaries
-            )
-            result.entry = ledger.record(result.allocation, notes=self.notes, sources=result.sources)
-            log(INFO, "Entry %d in %s is a draft until a person approves it.", result.entry, ledger.folder)
+            result.sources = self._run.sources(assessment.hashes)
+            result.entry = self._run.record(result.allocation, assessment.hashes, self.notes)
+            log(INFO, "Entry %d in %s is a draft until a person approves it.", result.entry, self.ledger.folder)
             if folder is not None:
-                log(INFO, "Wrote the payouts to %s", publish(ledger, result.entry, folder))
+                log(INFO, "Wrote the payouts to %s", publish(self.ledger, result.entry, folder))
         except Exception as error:
             retry = "publish(ledger, result.entry, out)" if result.entry else "ledger.record(result.allocation, ...)"
             log(ERROR, "The report was not written (%s). Try %s.", error, retry)
 
     def _await_nodes(self, grid: Grid, offline: int) -> None:
-        expected = (
-            len(self.roster.members) - offline
-            if self.roster
-            else max(2, getattr(self.strategy, "min_available_nodes", 2))
-        )
+        """Wait for all the members but the `offline` ones, which handed over files."""
+        roster = self._run.roster
+        expected = len(roster.members) - offline if roster else max(2, getattr(self.strategy, "min_available_nodes", 2))
         deadline = time.monotonic() + (0 if isinstance(grid, InProcessGrid) else self.connect_timeout)
         while len(list(grid.get_node_ids())) < expected and time.monotonic() < deadline:
             time.sleep(0.5)
@@ -214,14 +234,15 @@ class DRDVStrategy(Strategy):
             self.strategy.summary()
 
     def _log_settings(self) -> None:
-        mode = f"roster {self.roster.fingerprint}" if self.roster else f"rehearsal with seed {self.seed}"
+        run = self._run
+        mode = f"roster {run.roster.fingerprint}" if run.roster else f"rehearsal with seed {run.scorer.seed}"
         log(
             INFO,
             "Valuing the parties for %s %s (%s, on %s)",
-            self.rewards.currency,
-            self.rewards.budget,
+            run.policy.currency,
+            run.policy.budget,
             mode,
-            self.device,
+            run.scorer.device,
         )
 
     def _refuse_hook(self, *args: Any, **kwargs: Any) -> Any:

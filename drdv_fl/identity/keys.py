@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from pydantic import Field
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.identity.documents import Document, Hex32, Name, Record
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import checked_name
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import checked_name
+from drdv_fl.storage.documents import Document, Hex32, Name, Record
+from drdv_fl.storage.files import PathLike
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
 _SEAL_INFO = b"drdv-fl/1/consortium secret"

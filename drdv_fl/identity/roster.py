@@ -10,12 +10,12 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.identity.documents import Document, Hex, Hex32, Name
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import check_party_count
 from drdv_fl.identity.keys import Identity, PrivateKey, PublicKey
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import check_party_count
+from drdv_fl.storage.documents import Document, Hex, Hex32, Name
+from drdv_fl.storage.files import PathLike
 
 
 class Member(Identity):

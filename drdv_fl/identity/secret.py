@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 
 NONCE_BYTES = 12
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.identity.roster import Member
 from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent
 from drdv_fl.ledger.scores import EARLIER_RULES, rule_constants, valuation_of
@@ -13,7 +14,6 @@ from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.rule.valuation import Valuation
-from drdv_fl.rule_constants import RULE
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from drdv_fl.errors import InputError, VerificationError
+from drdv_fl.definitions.errors import InputError, VerificationError
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.entries import Entry
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.book import Draft
 from drdv_fl.ledger.entries import Corrected
 from drdv_fl.rewards.money import Amount, to_units

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from drdv_fl.identity.documents import Hex32, Name, Record
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.signed import Signed
+from drdv_fl.storage.documents import Hex32, Name, Record
 
 if TYPE_CHECKING:
-    from drdv_fl.summary.envelope import Occasion
+    from drdv_fl.replies.envelope import Occasion
 
 MAX_REASON_LENGTH = 500
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike, writable_folder, write_new
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.ledger.book import Balance, Book, Draft, Payment, period_key
 from drdv_fl.ledger.chain import entry_name, read_chain, summary_path
@@ -19,7 +19,7 @@ from drdv_fl.ledger.signed import sha256
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.money import Amount
 from drdv_fl.rewards.policy import RewardPolicy
-from drdv_fl.rule_constants import RULE
+from drdv_fl.storage.files import PathLike, writable_folder, write_new
 
 ENTRIES, SUMMARIES, KEY = "entries", "summaries", "ledger.key"
 COPY = "ledger"  # the folder of entries in an output folder

@@ -1,26 +1,19 @@
 """The signed replies that a ledger keeps, and their valuation."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import read_bounded
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.identity.roster import identities
 from drdv_fl.ledger.book import Draft
 from drdv_fl.ledger.chain import summary_path
 from drdv_fl.ledger.signed import sha256
-from drdv_fl.methods.bagged.scoring import value_judgements
-from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.methods.registry import method_named
+from drdv_fl.methods.scorer import Scorer
+from drdv_fl.replies.envelope import Occasion, max_bytes, open_reply
 from drdv_fl.rule.valuation import Valuation
-from drdv_fl.summary.envelope import MAX_BYTES, Occasion, open_reply
-from drdv_fl.summary.forms import JUDGEMENT, SUMMARY, Form
-
-METHODS: dict[str, tuple[Form[Any], Callable[..., Valuation]]] = {
-    "deviation": (SUMMARY, value_summaries),
-    "data-oob": (JUDGEMENT, value_judgements),
-}
+from drdv_fl.storage.files import read_bounded
 
 
 def stored_replies(draft: Draft, server_round: int, folder: Path) -> dict[str, Any]:
@@ -35,14 +28,15 @@ def stored_replies(draft: Draft, server_round: int, folder: Path) -> dict[str, A
     assert sources is not None
     recorded = draft.valuations[server_round]
     occasion = Occasion(sources.consortium, sources.period, draft.origin.policy_hash, server_round)
+    form = method_named(recorded.method).reply
     identity = identities(sources.roster, sources.seed)
     replies: dict[str, Any] = {name: next(iter(flags), Flag.NO_REPLY) for name, flags in recorded.flags.items()}
     for name, digest in sources.summaries.get(server_round, {}).items():
         path = summary_path(folder, digest)
         try:
-            if sha256(reply := read_bounded(path, MAX_BYTES)) != digest:
+            if sha256(reply := read_bounded(path, max_bytes(form))) != digest:
                 raise InputError("it was changed")
-            signer, content = open_reply(reply, identity, occasion, METHODS[recorded.method][0])
+            signer, content = open_reply(reply, identity, occasion, form)
             if signer != name:
                 raise InputError(f"{signer!r} signed it")
         except InputError as error:
@@ -58,8 +52,8 @@ def value_again(draft: Draft, server_round: int, folder: Path) -> Valuation:
     assert sources is not None
     recorded = draft.valuations[server_round]
     replies = stored_replies(draft, server_round, folder)
-    score = METHODS[recorded.method][1]
-    found = score(replies, rehearsal=recorded.rehearsal, seed=sources.seed, coalitions=sources.coalitions)
+    scorer = Scorer(method_named(recorded.method), recorded.rehearsal, sources.seed, sources.coalitions)
+    found = scorer.value(replies)
     # Only the server saw who trained.
     idle = [name for name, flags in recorded.flags.items() if Flag.NEVER_TRAINED in flags]
     return found.withheld(idle, Flag.NEVER_TRAINED)

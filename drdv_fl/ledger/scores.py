@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.rule.valuation import Semivalues, Valuation
-from drdv_fl.rule_constants import RULE
 
 # The last release that computes each earlier rule.
 EARLIER_RULES = {1: "0.3.1"}

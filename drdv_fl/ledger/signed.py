@@ -8,10 +8,10 @@ import hashlib
 import json
 from typing import Any, Self
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike, read_bounded
-from drdv_fl.identity.documents import Hex, Record
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.identity.keys import Identity, PrivateKey
+from drdv_fl.storage.documents import Hex, Record
+from drdv_fl.storage.files import PathLike, read_bounded
 
 MAX_BYTES = 2**26
 _DOMAIN = b"drdv-fl/1/signed\n"

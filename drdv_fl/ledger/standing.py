@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from drdv_fl.identity.documents import Hex32, Name
 from drdv_fl.ledger.book import Balance, Book, Draft, Payment
 from drdv_fl.ledger.entries import Approved, Entry
 from drdv_fl.ledger.signed import Signed
+from drdv_fl.storage.documents import Hex32, Name
 
 
 class Receipt(Signed):

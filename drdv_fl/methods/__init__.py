@@ -1,1 +1,1 @@
-"""The ways to measure what a party adds: one package for each kind of model."""
+"""The ways to measure what a party adds: one package for each, behind the protocol in `protocol`."""

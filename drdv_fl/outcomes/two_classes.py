@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.outcomes.outcome import Labels
 from drdv_fl.outcomes.regression import Regression
-from drdv_fl.rule_constants import RULE
 
 
 class TwoClasses(Regression):

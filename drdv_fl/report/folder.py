@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike, writable_folder, write_new
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.chain import entry_name
 from drdv_fl.ledger.ledger import COPY, ENTRIES, Ledger, check_apart
 from drdv_fl.ledger.signed import sha256
@@ -15,6 +14,7 @@ from drdv_fl.report import manifest as names
 from drdv_fl.report.page import report_html, statements_html
 from drdv_fl.report.spreadsheet import allocation_json, payments_csv, payouts_csv
 from drdv_fl.rewards.allocation import Allocation
+from drdv_fl.storage.files import PathLike, writable_folder, write_new
 
 
 def prepare_folder(out: PathLike, reserved: Sequence[str] = names.NAMES) -> Path:

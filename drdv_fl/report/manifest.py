@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from drdv_fl.identity.documents import Hex32
 from drdv_fl.ledger.ledger import COPY
 from drdv_fl.ledger.signed import Signed
+from drdv_fl.storage.documents import Hex32
 
 PAYOUTS, PAYMENTS, REPORT, FIGURES = "payouts.csv", "payments.csv", "report.html", "allocation.json"
 POLICY, PUBLIC_KEY, MANIFEST = "policy.toml", "ledger.pub", "manifest.json"

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
-from drdv_fl.flags import Flag
-from drdv_fl.limits import checked_name
-from drdv_fl.notebook import notebook_table
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import checked_name
 from drdv_fl.rewards.apportion import Tariff, rounded
 from drdv_fl.rewards.bases import policy_parts
 from drdv_fl.rewards.decisions import Units
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.rule.notebook import notebook_table
 from drdv_fl.rule.valuation import Valuation
 
 NOISELESS_BASES = frozenset({"equal", "rows"})

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.rule.valuation import Valuation
 
 Parts = dict[str, Fraction]

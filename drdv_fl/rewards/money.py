@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from iso4217 import Currency
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 
 Amount = str | int | Decimal
 

@@ -11,13 +11,13 @@ from typing import Any, Literal, get_args
 
 import tomli_w
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.flags import HOLDS, Flag
-from drdv_fl.identity.documents import read_toml
-from drdv_fl.limits import Basis, Decision
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.flags import HOLDS, Flag
+from drdv_fl.definitions.limits import Basis, Decision
+from drdv_fl.definitions.spelling import one_of, with_known_keys
 from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
-from drdv_fl.spelling import one_of, with_known_keys
+from drdv_fl.storage.documents import read_toml
+from drdv_fl.storage.files import PathLike
 
 Absent = Literal["reserve", "share"]
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import Device, as_finite
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import Device, as_finite
 from drdv_fl.rows.spectrum import ROUNDING
 
 BLOCK = 256

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from drdv_fl.arrays import as_tensor
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import as_tensor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import Device, like
+from drdv_fl.numerics.arrays import Device, like
 from drdv_fl.rows.arguments import checked_problem, grouped
 from drdv_fl.rows.spectrum import EPSILON, Spectrum
 

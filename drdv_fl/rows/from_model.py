@@ -5,21 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import HOST, Device, concatenated, like, resolve_device, sent
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import FEATURES, Task
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.ntk import ntk
 from drdv_fl.features.sketch import Features
-from drdv_fl.limits import FEATURES, Task
+from drdv_fl.methods.gradients.party.gram import RunningGram
+from drdv_fl.methods.gradients.party.joining import rows_at_once
+from drdv_fl.methods.gradients.party.summarise import network_of
+from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
+from drdv_fl.numerics.arrays import HOST, Device, concatenated, like, resolve_device, sent
+from drdv_fl.outcomes.labels import label_matrix
 from drdv_fl.rows.arguments import check_ridge, grouped
 from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations, from_spectrum
 from drdv_fl.rows.spectrum import Spectrum
-from drdv_fl.summary.build import BATCH_ROWS, Recipe
-from drdv_fl.summary.gram import RunningGram
-from drdv_fl.summary.joining import rows_at_once
-from drdv_fl.summary.labels import label_matrix
 
 EXACT_ROWS = 5000
 
@@ -52,7 +53,7 @@ def row_deviation(
     """
     rows, device = Inputs.of(X), resolve_device(device)
     recipe = Recipe(model, task=task, features=features or FEATURES)
-    model = recipe.network
+    model = network_of(recipe)
     check_ridge(ridge or 0)
     if not 0 < len(rows) == len(y):
         raise InputError(f"X needs at least one row, and y a label for each. Got {len(rows):,} and {len(y):,}.")

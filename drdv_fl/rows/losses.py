@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from drdv_fl.arrays import as_finite, like
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import as_finite, like
 from drdv_fl.rule.robust import worst_case, worst_weights
 
 

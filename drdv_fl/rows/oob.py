@@ -12,8 +12,8 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.ensemble import IsolationForest
 from sklearn.tree import BaseDecisionTree
 
-from drdv_fl.bagging.bag import CODED, last_step, read_bag
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.methods.bagged.learners.bag import CODED, last_step, read_bag
 
 Score = Callable[[NDArray[Any], NDArray[Any]], Any]
 

@@ -6,8 +6,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import Device, like
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import Device, like
 from drdv_fl.rows.arguments import checked_problem
 from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from drdv_fl.arrays import HOST, Device, like
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.spelling import one_of
+from drdv_fl.numerics.arrays import HOST, Device, like
 from drdv_fl.rows.arguments import checked_problem, grouped
 from drdv_fl.rows.deviation import deviations
-from drdv_fl.spelling import one_of
 
 EXACT_PLAYERS = 10
 

@@ -12,8 +12,8 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from drdv_fl.arrays import HOST, sent
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import HOST, sent
 
 EPSILON = torch.finfo(torch.float64).eps
 # A kernel computed in float32 is symmetric and positive semidefinite only to about this precision.

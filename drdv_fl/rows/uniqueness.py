@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from drdv_fl.arrays import Device, like
+from drdv_fl.numerics.arrays import Device, like
 from drdv_fl.rows.arguments import checked_kernel, grouped
 
 

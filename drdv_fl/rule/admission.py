@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from statistics import median_high, median_low
 
-from drdv_fl.errors import ConsortiumError
-from drdv_fl.flags import Flag
-from drdv_fl.rule_constants import RULE
+from drdv_fl.definitions.errors import ConsortiumError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.rule_constants import RULE
 
 
 def require_two(usable: Collection[str], flagged: Mapping[str, Flag]) -> None:

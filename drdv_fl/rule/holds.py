@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.rule.peers import peers_quantile
 from drdv_fl.rule.shrinkage import Rates
-from drdv_fl.rule_constants import RULE
 
 
 @dataclass(frozen=True)

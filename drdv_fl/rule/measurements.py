@@ -7,8 +7,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from drdv_fl.flags import Flag
-from drdv_fl.limits import Method
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.outcomes.outcome import Labels, Outcome
 from drdv_fl.rule.games import Estimate
 
@@ -89,7 +88,6 @@ class Consortium:
         The method's plain score, which is only reported, and the ridge behind it.
     """
 
-    method: Method
     names: list[str]
     labels: Labels
     rows: Tensor

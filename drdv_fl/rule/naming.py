@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from drdv_fl.flags import ABSENCES, Flag
+from drdv_fl.definitions.flags import ABSENCES, Flag
 from drdv_fl.rule.games import Estimate, is_exact
 from drdv_fl.rule.measurements import Consortium
 from drdv_fl.rule.payout import pay_out
@@ -18,7 +18,7 @@ MAX_HELPS = 500**2  # more would not fit in a ledger entry
 
 
 def value_consortium(
-    consortium: Consortium, refused: Mapping[str, Flag], *, rehearsal: bool, seed: int, coalitions: int
+    consortium: Consortium, refused: Mapping[str, Flag], *, method: str, rehearsal: bool, seed: int, coalitions: int
 ) -> Valuation:
     """Apply the rule. `refused` are the parties without a usable reply, which are listed with their flags.
 
@@ -67,7 +67,7 @@ def value_consortium(
         specialists=tuple(name for name, raised in by_name(judges, payout.raised, False).items() if raised),
         ridge=consortium.ridge,
         rehearsal=rehearsal,
-        method=consortium.method,
+        method=method,
         play=partial(_semivalues, found.play, everyone, judges, seed, coalitions),
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.outcomes.kinds import outcome_for
 from drdv_fl.outcomes.outcome import Outcome
 from drdv_fl.rule.holds import hold

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from drdv_fl.rule_constants import RULE
+from drdv_fl.definitions.rule_constants import RULE
 
 
 def worst_case(losses: Tensor, epsilon: float) -> Tensor:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.outcomes.kinds import outcome_for
 from drdv_fl.rule.measurements import Consortium
-from drdv_fl.rule_constants import RULE
 
 
 @dataclass(frozen=True)

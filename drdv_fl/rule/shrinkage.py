@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drdv_fl.rule_constants import RULE
+from drdv_fl.definitions.rule_constants import RULE
 
 # These set only the intervals, and so are no part of the rule.
 RESAMPLES = 400

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from drdv_fl.limits import TALLY_CELLS
+from drdv_fl.definitions.limits import TALLY_CELLS
+from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.rule.peers import peers_quantile
-from drdv_fl.rule_constants import RULE
 
 
 def tally_fits(tally: NDArray[np.int32], rows: float) -> bool:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from drdv_fl.errors import InputError
-from drdv_fl.flags import Flag
-from drdv_fl.limits import Method
-from drdv_fl.notebook import notebook_table
-from drdv_fl.rule_constants import RULE
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.rule.notebook import notebook_table
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ class Valuation:
     specialists: tuple[str, ...]
     ridge: float
     rehearsal: bool
-    method: Method = "deviation"
+    method: str = "deviation"
     rule: int = RULE.number
     earlier_scores: dict[str, dict[str, float]] = field(default_factory=dict)
     play: Callable[[], Semivalues] | None = field(default=None, compare=False, repr=False)

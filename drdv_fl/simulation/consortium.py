@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from drdv_fl.limits import MIN_CLASS_ROWS
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS
 from drdv_fl.tables.prepared import Prepared
 
 

@@ -10,12 +10,13 @@ from flwr.clientapp import ClientApp
 from flwr.serverapp.strategy import FedAvg
 from numpy.typing import NDArray
 
-from drdv_fl.default_models import forest, network
 from drdv_fl.flower.client import contribute
+from drdv_fl.flower.data_oob import NoTraining
 from drdv_fl.flower.grid import InProcessGrid
 from drdv_fl.flower.site import MIN_ROWS, NAME
 from drdv_fl.flower.strategy import DRDVStrategy, RewardedResult
-from drdv_fl.randomness import seeded
+from drdv_fl.methods.registry import MethodName, method_named
+from drdv_fl.numerics.randomness import seeded
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.simulation.training import training_app
@@ -28,45 +29,49 @@ def rehearse(
     consortium: Consortium,
     policy: RewardPolicy,
     *,
+    method: MethodName,
     seed: int,
     rounds: int,
     min_rows: int,
     progress: Progress,
     **recording: Any,
 ) -> RewardedResult:
-    """Train with FedAvg and value the parties, through the same strategy and wrapper as a deployment.
+    """Value the parties with the method's default model, through the same strategy and wrapper as a deployment.
 
-    `recording` holds further arguments of the strategy.
+    A network is also trained, for `rounds` of FedAvg. `recording` holds further arguments of the strategy.
     """
-    parties = consortium.parties
-    model = partial(network, consortium.inputs, consortium.classes or 1)
-    pooled = np.concatenate([y for _, y in parties.values()])
-    mean, spread = pooled.mean(), pooled.std()
+    chosen = method_named(method)
+    largest = max(len(y) for _, y in consortium.parties.values())
+    model = chosen.default_model(consortium.inputs, consortium.classes, largest)
 
-    def training_rows(context: Context) -> tuple[NDArray[Any], ...]:
-        X, y = parties[str(context.node_config[NAME])]
-        return X, y if consortium.classes else (y - mean) / spread
+    def strategy(inner: FedAvg) -> DRDVStrategy:
+        return DRDVStrategy(inner, rewards=policy, rehearsal=True, seed=seed, method=method, **recording)
+
+    if chosen.relayed:
+        grid = _grid(ClientApp(), model, consortium, min_rows, partial(progress, "Fitting and judging"))
+        return strategy(NoTraining()).start(grid, ArrayRecord())
 
     def round_done(server_round: int, _: ArrayRecord) -> None:
         progress("Training with FedAvg", server_round, rounds)
 
-    grid = _grid(
-        training_app(model, training_rows), model, consortium, min_rows, partial(progress, "Summarising and scoring")
-    )
-    strategy = DRDVStrategy(FedAvg(fraction_evaluate=0), rewards=policy, rehearsal=True, seed=seed, **recording)
+    app = training_app(model, _training_rows(consortium))
+    grid = _grid(app, model, consortium, min_rows, partial(progress, "Summarising and scoring"))
     with seeded(seed):
-        return strategy.start(grid, ArrayRecord(model().state_dict()), num_rounds=rounds, evaluate_fn=round_done)
+        weights = ArrayRecord(model().state_dict())
+        return strategy(FedAvg(fraction_evaluate=0)).start(grid, weights, num_rounds=rounds, evaluate_fn=round_done)
 
 
-def rehearse_bagged(
-    consortium: Consortium, policy: RewardPolicy, *, seed: int, min_rows: int, progress: Progress, **recording: Any
-) -> RewardedResult:
-    """The same under Data-OOB, with a random forest at each party."""
-    from drdv_fl.flower.bagged import DataOOBStrategy  # only this method pays for importing scikit-learn's forests
+def _training_rows(consortium: Consortium) -> Callable[[Context], tuple[NDArray[Any], ...]]:
+    """From a node's Context to its rows, with regression labels standardised over all the parties."""
+    pooled = np.concatenate([y for _, y in consortium.parties.values()])
+    mean = pooled.mean()
+    spread = pooled.std()
 
-    model = forest(bool(consortium.classes), max(len(y) for _, y in consortium.parties.values()))
-    grid = _grid(ClientApp(), model, consortium, min_rows, partial(progress, "Fitting and judging"))
-    return DataOOBStrategy(rewards=policy, rehearsal=True, seed=seed, **recording).start(grid)
+    def rows(context: Context) -> tuple[NDArray[Any], ...]:
+        X, y = consortium.parties[str(context.node_config[NAME])]
+        return X, y if consortium.classes else (y - mean) / spread
+
+    return rows
 
 
 def _grid(

@@ -11,15 +11,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from drdv_fl.errors import InputError, PartyError
-from drdv_fl.files import writable_folder, write_new
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.identity.keys import Identity
 from drdv_fl.ledger.book import period_key
 from drdv_fl.ledger.signed import sha256
-from drdv_fl.summary.envelope import Occasion, open_reply
-from drdv_fl.summary.forms import FORMS, SUMMARY, Content
-from drdv_fl.summary.summary import Summary
+from drdv_fl.replies.content import C, Content
+from drdv_fl.replies.envelope import Occasion, open_reply
+from drdv_fl.storage.files import writable_folder, write_new
 
 LOG = "log.jsonl"
 
@@ -28,7 +27,8 @@ class Logbook:
     """A folder with the log, each reply as it first left, and a census of the rows behind each."""
 
     def __init__(self, folder: Path, owner: Identity) -> None:
-        self.folder, self._owner = folder, owner
+        self.folder = folder
+        self._owner = owner
 
     def prepare(self) -> None:
         try:
@@ -36,18 +36,20 @@ class Logbook:
         except InputError as error:
             raise PartyError(Flag.BAD_KEY, f"A site sends nothing that it cannot log. {error}") from error
 
-    def recall(self, occasion: Occasion) -> Summary | None:
-        """The summary that it gave for this roster, period and round, under whatever policy."""
-        if not (path := self._path(occasion)).exists():
+    def recall(self, occasion: Occasion, form: type[C]) -> C | None:
+        """What it gave for this roster, period and round, under whatever policy."""
+        path = self._path(occasion, form.NAME)
+        if not path.exists():
             return None
-        _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, SUMMARY)
-        return content if isinstance(content, Summary) else None
+        _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, form)
+        return None if isinstance(content, Flag) else content
 
     def check_change(self, census: NDArray[np.int64], min_rows: int) -> None:
         """Two summaries of nearly the same rows would give away those that differ."""
         for path in sorted(self.folder.glob("*.census")):
             change = census - np.load(path, allow_pickle=False)["counts"]
-            if 0 < (changed := max(change.clip(min=0).sum(), -change.clip(max=0).sum())) < min_rows:
+            changed = max(change.clip(min=0).sum(), -change.clip(max=0).sum())  # the rows added, or those removed
+            if 0 < changed < min_rows:
                 raise PartyError(
                     Flag.ROWS_CHANGED,
                     f"Only {changed} rows differ from those of an earlier summary. Use the same rows as then, or "
@@ -55,11 +57,12 @@ class Logbook:
                 )
 
     def keep_census(self, census: NDArray[np.int64]) -> None:
-        np.savez_compressed(packed := io.BytesIO(), counts=census)
+        packed = io.BytesIO()
+        np.savez_compressed(packed, counts=census)
         self._keep(f"{sha256(census.tobytes())[:16]}.census", packed.getvalue())
 
-    def keep_summary(self, occasion: Occasion, reply: bytes) -> None:
-        self._keep(self._path(occasion).name, reply)
+    def keep_for_recall(self, occasion: Occasion, form: type[Content], reply: bytes) -> None:
+        self._keep(self._path(occasion, form.NAME).name, reply)
 
     def keep_union(self, occasion: Occasion, union: bytes) -> None:
         period = "-".join(re.findall("[a-z0-9]+", occasion.period.lower()))
@@ -72,14 +75,19 @@ class Logbook:
         return name
 
     def note(self, occasion: Occasion, content: Content | Flag, reply: bytes) -> None:
-        sent: str = content if isinstance(content, Flag) else self._path(occasion).name
-        if not isinstance(content, Flag | Summary):
-            sent = self._keep(f"{sha256(reply)[:16]}.{FORMS[type(content)].kind.split()[-1]}", reply)
+        """Add a line for a reply to the log, and keep the reply unless it is kept for recall already."""
+        sent: str
+        if isinstance(content, Flag):
+            sent = content
+        elif (recalled := self._path(occasion, content.NAME)).exists():
+            sent = recalled.name
+        else:
+            sent = self._keep(f"{sha256(reply)[:16]}.{content.NAME}", reply)
         line = {"version": 1, "time": datetime.now(UTC).isoformat(timespec="seconds"), **vars(occasion)}
         line |= {"sent": sent, "bytes": len(reply), "sha256": sha256(reply)}
         with open(self.folder / LOG, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(json.dumps(line).encode() + b"\n")
 
-    def _path(self, occasion: Occasion) -> Path:
+    def _path(self, occasion: Occasion, suffix: str) -> Path:
         question = f"{occasion.consortium}\n{period_key(occasion.period)}\n{occasion.server_round}"
-        return self.folder / f"{sha256(question.encode())[:16]}.summary"
+        return self.folder / f"{sha256(question.encode())[:16]}.{suffix}"

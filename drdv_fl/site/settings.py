@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.identity.documents import Record, read_toml
-from drdv_fl.limits import MIN_LEAF_ROWS, MIN_ROWS
-from drdv_fl.spelling import with_known_keys
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MIN_LEAF_ROWS, MIN_ROWS
+from drdv_fl.definitions.spelling import with_known_keys
+from drdv_fl.storage.documents import Record, read_toml
+from drdv_fl.storage.files import PathLike
 
 PATHS = ("key", "roster", "policy", "log")
 

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.features.model import instance
-from drdv_fl.randomness import seeded
+from drdv_fl.numerics.randomness import seeded
 from drdv_fl.stress.population import Draw, Rows, pooled
 
 EPOCHS = 10

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from drdv_fl.limits import MIN_ROWS
+from drdv_fl.definitions.limits import MIN_ROWS
 
 Rows = tuple[NDArray[np.float32], NDArray[Any]]
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from drdv_fl.errors import InputError
-from drdv_fl.features.model import is_bagged
-from drdv_fl.limits import DRAWS, FEATURES, MAX_BAGGED_PARTIES, MAX_DRAWS, MAX_PARTIES, MIN_ROWS
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import DRAWS, FEATURES, MAX_DRAWS, MIN_ROWS
+from drdv_fl.methods.registry import method_for_model
 from drdv_fl.rule.valuation import Valuation
 from drdv_fl.stress.behaviours import BEHAVIOURS
 from drdv_fl.stress.population import Population
@@ -90,7 +90,7 @@ class StressResult:
 
 def applicable(population: Population, model: Any) -> list[str]:
     """The behaviours that suit the task, and that leave a number of parties which can be valued."""
-    most = MAX_BAGGED_PARTIES if is_bagged(model) else MAX_PARTIES
+    most = method_for_model(model).max_parties
     return [
         name
         for name, behaviour in BEHAVIOURS.items()

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
-from drdv_fl.arrays import as_finite
-from drdv_fl.errors import InputError
-from drdv_fl.limits import ALPHA, MAX_OUTPUTS, Split, check_party_count, checked_name
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import ALPHA, MAX_OUTPUTS, Split, check_party_count, checked_name
+from drdv_fl.numerics.arrays import as_finite
 from drdv_fl.stress.population import Population, Rows, rows_to_bring
 
 SPECIALIST, LATE_JOINER = "specialist", "late joiner"

@@ -9,22 +9,19 @@ from typing import Any, cast
 import numpy as np
 from torch import nn
 
-from drdv_fl.bagging.in_process import InProcess
-from drdv_fl.default_models import network
-from drdv_fl.errors import ConsortiumError, PartyError
+from drdv_fl.definitions.errors import ConsortiumError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import check_party_count
 from drdv_fl.features.kernels import Kernel
-from drdv_fl.features.model import is_bagged
-from drdv_fl.flags import Flag
-from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import MAX_BAGGED_PARTIES, MIN_LEAF_ROWS, check_party_count
-from drdv_fl.methods.bagged.scoring import value_judgements
-from drdv_fl.methods.gradients.scoring import value_summaries
+from drdv_fl.methods.recipe import Recipe
+from drdv_fl.methods.registry import is_bagged, method_for_model
+from drdv_fl.pipeline.in_memory import Rehearsal
 from drdv_fl.rule.valuation import Valuation
 from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
 from drdv_fl.stress.learner import Learner
 from drdv_fl.stress.population import Draw, Rows
 from drdv_fl.stress.truth import misplaced
-from drdv_fl.summary.build import Recipe, summarise
+from drdv_fl.tables.models import network
 
 
 @dataclass(frozen=True)
@@ -43,23 +40,19 @@ class Bench:
     """Values a draw as a rehearsal would. Only the summaries of the parties that change are made again."""
 
     def __init__(self, model: Any, draw: Draw, seed: int, features: int, min_rows: int) -> None:
-        self.draw, self.seed, self._learner = draw, seed, Learner(trainable(model, draw), draw)
+        self.draw = draw
+        self.seed = seed
+        self._learner = Learner(trainable(model, draw), draw)
         self._under_seed = partial(Bench, model, draw, features=features, min_rows=min_rows)
-        self._ask: Callable[[Callable[[], Rows]], Any]
-        self.value: Callable[[Mapping[str, Any]], Valuation]
-        if is_bagged(model):
-            check_party_count(len(draw.parties), MAX_BAGGED_PARTIES)
-            exchange = InProcess(model, (None, None), seed, min_rows, MIN_LEAF_ROWS)
-            self._ask, self.judgements = exchange.fit, partial(exchange.judgements, again=True)
-            self.value = lambda fitted: value_judgements(self.judgements(fitted), rehearsal=True, seed=seed)
-        else:
-            recipe = Recipe(model, task="classification" if draw.classes else "regression", features=features)
-            self._ask = partial(
-                summarise, recipe=recipe, secret=Secret.for_rehearsal(seed), period="", min_rows=min_rows
-            )
-            self.value = partial(value_summaries, rehearsal=True, seed=seed)
+        method = method_for_model(model)
+        check_party_count(len(draw.parties), method.max_parties)
+        recipe = Recipe(model, task="classification" if draw.classes else "regression", features=features)
+        self.rehearsal = Rehearsal(method, recipe, seed, min_rows)
         self.replies = self.summaries(draw.parties)
         self.honest = self.value(self.replies)
+
+    def value(self, replies: Mapping[str, Any]) -> Valuation:
+        return self.rehearsal.value(replies, again=True)
 
     def summaries(self, parties: Mapping[str, Rows]) -> dict[str, Any]:
         """Each party's summary or fitted model, or else its flag."""
@@ -67,7 +60,7 @@ class Bench:
 
     def _reply(self, rows: Rows) -> Any:
         try:
-            return self._ask(lambda: rows)
+            return self.rehearsal.parties.prepare(lambda: rows)
         except PartyError as error:
             return error.flag
 

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.arrays import HOST
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.numerics.arrays import HOST
 from drdv_fl.rule.games import draw_coalitions, semivalues
 from drdv_fl.rule.robust import smooth_drge
 from drdv_fl.stress.learner import Learner

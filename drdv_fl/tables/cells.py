@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from drdv_fl.errors import InputError
-from drdv_fl.spelling import folded
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.spelling import folded
 from drdv_fl.tables.sheet import Cells
 
 # "None" is left out: in medical tables it is usually an answer, such as a test that was not done.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.tables.cells import Column, read_column
 from drdv_fl.tables.schema import MAX_CATEGORIES, Categories, Feature, Number
 from drdv_fl.tables.sheet import Sheet

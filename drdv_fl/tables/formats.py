@@ -16,8 +16,8 @@ from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 
-from drdv_fl.errors import InputError
-from drdv_fl.spelling import find_column, folded
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.spelling import find_column, folded
 
 SEPARATORS = ",;\t|"
 MAX_BYTES = 2**31  # once unpacked

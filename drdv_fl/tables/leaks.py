@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeRegressor
 
-from drdv_fl.errors import InputError
+from drdv_fl.definitions.errors import InputError
 from drdv_fl.tables.cells import Column
 
 LEAK_ABOVE = 0.8

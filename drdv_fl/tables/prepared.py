@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from drdv_fl.errors import InputError
-from drdv_fl.limits import MIN_CLASS_ROWS, Task, check_party_count, checked_name
-from drdv_fl.spelling import find_column, folded
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task, check_party_count, checked_name
+from drdv_fl.definitions.spelling import find_column, folded
 from drdv_fl.tables.cells import MISSING, Column, missing, read_column
 from drdv_fl.tables.columns import choose_features
 from drdv_fl.tables.formats import Header

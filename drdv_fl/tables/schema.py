@@ -11,14 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
-from drdv_fl.default_models import network
-from drdv_fl.errors import InputError
-from drdv_fl.files import PathLike
-from drdv_fl.identity.documents import Document, Record
-from drdv_fl.limits import MAX_OUTPUTS
-from drdv_fl.spelling import folded, with_known_keys
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MAX_OUTPUTS
+from drdv_fl.definitions.spelling import folded, with_known_keys
+from drdv_fl.storage.documents import Document, Record
+from drdv_fl.storage.files import PathLike
 from drdv_fl.tables.cells import Column, category, missing, read_column, read_text
 from drdv_fl.tables.formats import MAX_COLUMNS, Header
+from drdv_fl.tables.models import network
 from drdv_fl.tables.sheet import Cells, Sheet, frame_sheet, read_sheet
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from drdv_fl.errors import InputError
-from drdv_fl.spelling import find_column, folded
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.spelling import find_column, folded
 from drdv_fl.tables.formats import Header, check_size, read_file
 
 TOTALS = frozenset({"total", "totals", "grand total", "sum"})

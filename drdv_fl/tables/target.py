@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from drdv_fl.errors import InputError
-from drdv_fl.limits import MAX_OUTPUTS, Task
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MAX_OUTPUTS, Task
 from drdv_fl.tables.cells import Column, category
 from drdv_fl.tables.schema import Target
 

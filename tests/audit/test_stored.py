@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from drdv_fl import InputError, Ledger, RewardPolicy, VerificationError, publish, verify
 from drdv_fl.cli.main import app
-from drdv_fl.rule_constants import RULE
+from drdv_fl.definitions.rule_constants import RULE
 from tests import cases, figures
 from tests.flower.federation import NODES, Wire, run, strategy, wrapped
 

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from drdv_fl import RewardPolicy, allocate, value_parties
 from drdv_fl.cli.main import app
-from drdv_fl.default_models import network
 from drdv_fl.simulation.demo import SPOILED, demo_consortium
+from drdv_fl.tables.models import network
 from tests import cases
 
 

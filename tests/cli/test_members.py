@@ -5,14 +5,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drdv_fl import InputError, Ledger, verify
+from drdv_fl import DataOOBStrategy, InputError, Ledger, Union, verify
 from drdv_fl.flower.messages import read_reply
 from drdv_fl.ledger.signed import sha256
 from tests import cases
 from tests.flower import federation
+from tests.flower import test_bagged as bagged
 from tests.flower.federation import PARTIES, POLICY, Wire, strategy, wrapped
 
 MODEL = f"--model tests.cases:net --features {cases.FEATURES}"
+FOREST = "tests.flower.test_bagged:FOREST"
 ALLOCATE = "--roster roster.toml --policy policy.toml --period 2027"
 
 
@@ -58,7 +60,7 @@ def test_a_missing_file_is_an_absence_and_a_wrong_one_is_named(run, sites):
         summarise(run, name, period)
     assert "166,666.66 is held" in run(f"allocate a-2027.summary b-2027.summary {ALLOCATE} --out two")
     text = run(f"allocate a-2027.summary b-2027.summary c-2026.summary {ALLOCATE} --out bad", code=1)
-    assert "'c-2026.summary' as a summary: The reply was signed for another period" in text
+    assert "'c-2026.summary' as a party's summary: The reply was signed for another period" in text
     with pytest.raises(InputError, match=r"c\.npz"):
         federation.run(
             strategy(roster="roster.toml", period="2027", summaries=["c.npz"]), grid := Wire(wrapped(), sites)
@@ -66,10 +68,36 @@ def test_a_missing_file_is_an_absence_and_a_wrong_one_is_named(run, sites):
     assert not grid.sent and Path("a-2027.summary").stat().st_mode & 0o077 == 0
 
 
+def test_bagged_models_take_the_files_route_to_the_same_payouts_and_union_as_flower(run, sites):
+    def step(name, options, code=0):
+        return run(f"summarise {name}.toml --period 2027 --model {FOREST} --data {name}.npz {options}", code=code)
+
+    Path("relayed").mkdir()
+    for name in "abc":
+        assert "sealed" in step(name, f"--out relayed/{name}.learners")
+    assert "Hand those files to every site" in run(f"allocate relayed/a.learners {ALLOCATE} --out early", code=1)
+    for name in "abc":
+        assert f"Rows: {len(PARTIES[name][1])}" in step(name, f"--learners relayed --out {name}.judgement")
+    run(f"allocate a.judgement b.judgement c.judgement {ALLOCATE} --out files")
+    run("unite a.toml --period 2027 --learners relayed --out union.safetensors")
+
+    unions = []
+    app = bagged.bagged(on_model=lambda union, _: unions.append(union))
+    live = DataOOBStrategy(rewards=POLICY, roster="roster.toml", period="2027").start(Wire(app, sites))
+    assert Ledger("files-ledger").allocation().amounts == live.allocation.amounts
+    assert "give its shares" in verify("files", audit="files-ledger").checked[-1]
+    assert (Union.load("union.safetensors").predict_proba(bagged.X) == unions[0].predict_proba(bagged.X)).all()
+
+    Path("relayed/z.learners").write_bytes(Path("a.judgement").read_bytes())
+    assert "z.learners" in step("a", "--learners relayed --preview", code=1)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ("--model tests.cases:nett --data a.npz --preview", "Cannot import 'tests.cases:nett'"),
+        (f"{MODEL} --data a.npz --preview --learners .", "no file whose name ends in .learners"),
+        (f"{MODEL} --data a.npz --preview --method data-oob", "needs a random forest"),
         (f"{MODEL} --data b.npz", "either --out"),
         (f"{MODEL} --data objects.npz --preview", "plain arrays"),
         (f"{MODEL} --data a.npz --out a.key", "already exists"),
@@ -98,4 +126,7 @@ def test_hospitals_summarise_their_own_tables_by_one_schema(run, sites):
     run("simulate a.xlsx b.xlsx c.xlsx --schema schema.toml --policy policy.toml --rounds 1 --out simulated")
     files, simulated = (pd.read_csv(f"{out}/payouts.csv", index_col="party") for out in ("files", "simulated"))
     assert set(files.status) == {"ok"} and (files.share - simulated.share).abs().max() < 0.03
+    assert "sealed" in run(
+        "summarise a.toml --period 2027 --data a.xlsx --schema schema.toml --preview --method data-oob"
+    )
     assert "--schema" in run("summarise a.toml --period 2027 --data a.xlsx --preview", code=1)

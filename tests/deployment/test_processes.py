@@ -27,11 +27,11 @@ from drdv_fl import (
     value_parties,
     verify,
 )
-from drdv_fl.default_models import network
+from drdv_fl.definitions.limits import FEATURES
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
-from drdv_fl.limits import FEATURES
+from drdv_fl.tables.models import network
 from examples.federation import LocalFederation
 from tests import cases
 

@@ -5,7 +5,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from torch import nn
 
 from drdv_fl import RBF, ConsortiumError, InputError, LinearKernel, ReluNTK, ntk, value_parties
-from drdv_fl.methods.gradients.scoring import value_summaries
 from tests import cases
 
 X = cases.rows(30)[0]
@@ -36,7 +35,7 @@ def test_random_features_estimate_the_kernel_and_value_parties(kernel, error):
 def test_another_length_scale_is_another_recipe():
     summaries = {str(x): cases.summary(cases.rows(60, task="regression"), RBF(x)) for x in (1, 2)}
     with pytest.raises(ConsortiumError, match="different models"):
-        value_summaries(summaries, rehearsal=True)
+        cases.score(summaries)
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from flwr.serverapp import strategy as builtin
 from flwr.serverapp.strategy import FedAvg
 
 from drdv_fl import ConsortiumError, DRDVStrategy, InProcessGrid, InputError, allocate, value_parties
+from drdv_fl.definitions.limits import TALLY_CELLS
 from drdv_fl.flower.messages import QUERY, Request, read_reply
 from drdv_fl.identity.keys import PrivateKey
-from drdv_fl.limits import TALLY_CELLS
-from drdv_fl.summary.envelope import sign_reply
+from drdv_fl.replies.envelope import sign_reply
 from tests import brute_force, cases
 from tests.flower.federation import NODES, PARTIES, POLICY, Wire, loaders, name_of, plain_app, run, strategy, wrapped
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from drdv_fl import value_parties
-from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.stress.truth import misplaced
 from tests import cases
 from tests.cases import value
@@ -54,10 +53,8 @@ def test_a_summary_that_claims_a_thousand_times_its_rows_gains_nothing(rows):
         for name, data in cases.noisy_parties((200, 300, 400, 250, rows)).items()
     }
     own = summaries["e"]
-    honest = value_summaries(summaries, rehearsal=True)
-    v = value_summaries(
-        summaries | {"e": replace(own, packed=1000 * own.packed, tally=1000 * own.tally)}, rehearsal=True
-    )
+    honest = cases.score(summaries)
+    v = cases.score(summaries | {"e": replace(own, packed=1000 * own.packed, tally=1000 * own.tally)})
     assert v.status["e"] == "repeated-rows" and v.shares["e"] < 1.05 * honest.shares["e"]
     assert misplaced({name: honest.shares[name] for name in "abcd"}, v.shares) < 0.02
 

@@ -9,9 +9,9 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 
-from drdv_fl.default_models import network
 from drdv_fl.identity.secret import Secret
-from drdv_fl.summary.blinding import blind
+from drdv_fl.methods.gradients.party.blinding import blind
+from drdv_fl.tables.models import network
 from tests import cases
 
 ROWS = 100

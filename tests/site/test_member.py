@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from drdv_fl import InProcessGrid, create_roster, weights_hash
-from drdv_fl.flags import Flag
+from drdv_fl.definitions.flags import Flag
 from drdv_fl.flower.messages import QUERY, Request, read_reply
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.signed import sha256
-from drdv_fl.randomness import seeded
-from drdv_fl.summary.envelope import open_reply
-from drdv_fl.summary.forms import SUMMARY
+from drdv_fl.methods.gradients.summary import Summary
+from drdv_fl.numerics.randomness import seeded
+from drdv_fl.replies.envelope import open_reply
 from tests import cases
 from tests.deployment.app.hospitals.recording import as_bytes
 from tests.flower.federation import PARTIES, POLICY, Wire, name_of, plain_app, run, strategy, wrapped
@@ -37,7 +37,7 @@ def ask(consortium, nodes):
         (reply,) = grid.send_and_receive([request.message(*grid.get_node_ids())])
         if isinstance(answer := read_reply(reply), Flag):
             return answer
-        _, content = open_reply(answer, roster.member, request.occasion, SUMMARY)
+        _, content = open_reply(answer, roster.member, request.occasion, Summary)
         return content if isinstance(content, Flag) else answer
 
     return asking

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from drdv_fl import InputError, Schema
-from drdv_fl.methods.gradients.scoring import value_summaries
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.tables.prepared import Roles, prepare
 from tests import cases
@@ -48,7 +47,7 @@ def test_spelling_changes_no_fingerprint_but_a_value_does(tmp_path):
         assert changed(old, new).fingerprint == SCHEMA.fingerprint
     schemas = {"a": SCHEMA, "b": SCHEMA, "c": changed("60", "61")}
     summaries = {name: cases.summary(x.read(cases.table(99 + ord(name))), x.network) for name, x in schemas.items()}
-    assert value_summaries(summaries, rehearsal=True).status["c"] == "mismatch"
+    assert cases.score(summaries).status["c"] == "mismatch"
     with pytest.raises(InputError, match="Did you mean 'scale'"):
         changed("scale", "scael")
 

@@ -13,9 +13,10 @@ from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg, Result
 
 import drdv_fl
-from drdv_fl.default_models import network
 from drdv_fl.flower.messages import read_reply, reply_with
-from drdv_fl.summary.envelope import MAX_BYTES
+from drdv_fl.methods.gradients.summary import Summary
+from drdv_fl.replies.envelope import max_bytes
+from drdv_fl.tables.models import network
 from hospitals.recording import Recording
 
 
@@ -50,7 +51,10 @@ class Client(ClientApp):
         return reply
 
 
-CHANGES = {"altered": lambda data: data[:-1] + bytes([data[-1] ^ 1]), "oversized": lambda data: data + bytes(MAX_BYTES)}
+CHANGES = {
+    "altered": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+    "oversized": lambda data: data + bytes(max_bytes(Summary)),
+}
 client = Client()
 server = ServerApp()
 

@@ -1,1 +1,0 @@
-"""Bagged models: reading a fitted one, and what a party does with its own and its peers' learners."""

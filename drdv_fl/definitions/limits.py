@@ -1,0 +1,53 @@
+"""Default sizes, hard limits and the words for choices. Nothing heavy is imported, so --help can use them."""
+
+from typing import Literal
+
+from drdv_fl.definitions.errors import InputError
+
+Task = Literal["regression", "classification"]
+Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
+Decision = Literal["reserve", "release", "share"]  # for money that a flag holds
+Split = Literal["size", "label-skew", "two-classes", "clusters"]
+
+FEATURES = 1024
+MIN_FEATURES = 16
+MAX_FEATURES = 4096
+MAX_OUTPUTS = 256
+TALLY_CELLS = 2**15
+MAX_PARTIES = 1000
+MAX_NAME_LENGTH = 100
+MAX_ROWS = 10**12
+MAX_KERNEL_ROWS = 20_000
+
+# Data-OOB, in which every party runs every other's learners.
+MAX_BAGGED_PARTIES = 100
+MAX_LEARNERS = 1000
+MAX_ENSEMBLE_BYTES = 2**24
+MAX_JUDGED_ROWS = 10_000
+
+MIN_ROWS = 20
+MIN_CLASS_ROWS = 5
+MIN_LEAF_ROWS = 5
+
+COALITIONS = 2048
+
+ALPHA = 0.7  # the Dirichlet concentration of a simulated split by label skew
+DRAWS = 8
+MAX_DRAWS = 1000
+
+
+def checked_name(name: str, what: str = "A party's name") -> str:
+    """Refuse a name that could not be shown safely on one line of a log, a terminal or a CSV file."""
+    if not (isinstance(name, str) and name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, got {name!r:.120}.")
+    return name
+
+
+def check_kernel_rows(count: int) -> None:
+    if not 1 <= count <= MAX_KERNEL_ROWS:
+        raise InputError(f"An exact kernel needs at least one row and at most {MAX_KERNEL_ROWS:,}, got {count:,}.")
+
+
+def check_party_count(count: int, limit: int = MAX_PARTIES) -> None:
+    if count > limit:
+        raise InputError(f"At most {limit:,} parties can be valued together, got {count:,}.")

@@ -1,0 +1,1 @@
+"""Bagged models as plain arrays, so that they travel without pickle."""

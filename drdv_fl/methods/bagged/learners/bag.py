@@ -1,0 +1,94 @@
+"""A fitted bagged model as its learners, and the rows and columns that each of them saw."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import ensemble
+from sklearn.pipeline import Pipeline
+
+from drdv_fl.definitions.errors import InputError
+
+# Their learners predict a class's position in the model's `classes_`.
+CODED = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier, ensemble.BaggingClassifier)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """Any ensemble, for `data_oob`.
+
+    Attributes
+    ----------
+    learners : sequence
+        Each is an object with `predict`, a torch module or a function of the rows.
+    samples : iterable of arrays
+        For each learner, the positions of the rows that it was fitted on, or a mask of them.
+    features : sequence of arrays, or None
+        For each learner, the positions of the columns that it takes.
+    """
+
+    learners: Sequence[Any]
+    samples: Iterable[Any]
+    features: Sequence[Any] | None = None
+
+    def members(self, rows: int) -> Iterator[tuple[Any, NDArray[np.bool], NDArray[np.intp] | None]]:
+        """Each learner, the mask of the rows in its bag, and its columns. One bag is in memory at a time."""
+        samples = iter(self.samples)
+        if self.features is not None and len(self.features) != len(self.learners):
+            raise InputError(f"The model has {len(self.learners)} learners, but columns for {len(self.features)}.")
+        for position, learner in enumerate(self.learners):
+            if (sample := next(samples, None)) is None:
+                raise InputError(
+                    f"The model has {len(self.learners)} learners, but the bootstrap samples of only {position}. "
+                    "Was it fitted with warm_start?"
+                )
+            yield learner, _mask(sample, rows), None if self.features is None else np.asarray(self.features[position])
+        if next(samples, None) is not None:
+            raise InputError(f"The model has more bootstrap samples than its {len(self.learners)} learners.")
+
+
+def last_step(model: Any) -> tuple[list[Any], Any]:
+    """The transformers before a model, and the model itself, from inside pipelines and parameter searches."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return [], model
+    before, last = last_step(model[-1])
+    return [*(step for _, step in model.steps[:-1] if step not in (None, "passthrough")), *before], last
+
+
+def read_bag(model: Any, rows: int) -> Bag:
+    """`model` must have been fitted on that many rows."""
+    if isinstance(model, Bag):
+        return model
+    name = type(model).__name__
+    if not (hasattr(type(model), "estimators_samples_") or hasattr(model, "estimators_samples_")):
+        raise InputError(
+            f"A {name} is no bagged model: it does not say which rows each of its learners saw. Use a random forest, "
+            "a BaggingClassifier or BaggingRegressor around it, or drdv_fl.Bag(learners, samples)."
+        )
+    if not hasattr(model, "estimators_"):
+        raise InputError(f"The {name} is not fitted. Call its fit first.")
+    if (fitted := getattr(model, "_n_samples", rows)) != rows:
+        raise InputError(f"The {name} was fitted on {fitted:,} rows, but got {rows:,}. Pass the same, in that order.")
+    # scikit-learn's public list holds every learner's sample at once.
+    if hasattr(model, "_get_estimators_indices"):
+        samples: Iterable[Any] = (x[1] if isinstance(x, tuple) else x for x in model._get_estimators_indices())
+    else:
+        samples = model.estimators_samples_
+    return Bag(list(model.estimators_), samples, getattr(model, "estimators_features_", None))
+
+
+def _mask(sample: Any, rows: int) -> NDArray[np.bool]:
+    drawn = np.asarray(sample)
+    if drawn.dtype == bool and drawn.shape == (rows,):
+        return drawn
+    if drawn.ndim != 1 or drawn.dtype.kind not in "iu" or not 0 <= drawn.min(initial=0) <= drawn.max(initial=0) < rows:
+        raise InputError(
+            f"A bootstrap sample must be positions among the {rows:,} rows, or a mask of them. Was the model fitted "
+            "on data of another length?"
+        )
+    mask = np.zeros(rows, dtype=bool)
+    mask[drawn] = True
+    return mask

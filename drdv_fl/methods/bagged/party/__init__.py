@@ -1,0 +1,1 @@
+"""At a party: fitting its learners, and judging everyone's."""

@@ -1,0 +1,123 @@
+"""Fitting a party's bagged model so that it is safe to hand to its peers."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import BaseDecisionTree
+
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import MAX_ENSEMBLE_BYTES, MAX_JUDGED_ROWS, MAX_LEARNERS, Task
+from drdv_fl.methods.bagged.learners.bag import Bag, last_step, read_bag
+from drdv_fl.methods.bagged.learners.dense import Dense
+from drdv_fl.methods.bagged.learners.ensemble import Ensemble, Layout
+from drdv_fl.methods.bagged.learners.trees import MAX_DEPTH, NODE_BYTES, Trees
+from drdv_fl.methods.bagged.party.copies import find_copies
+from drdv_fl.methods.bagged.party.table import Table
+
+# What scikit-learn's estimators call the training rows that they keep.
+STORED_ROWS = ("support_vectors_", "n_samples_fit_", "X_fit_", "X_train_", "X_")
+CHECKED_ROWS = 64
+
+
+@dataclass(frozen=True)
+class OutOfBag:
+    """What a party keeps to itself between fitting and judging."""
+
+    judged: NDArray[np.int64]  # the rows on which it judges
+    predictions: NDArray[np.float64]  # of its own learners that saw neither the row nor a copy, (judged, outputs)
+    repeats: NDArray[np.float64]  # ()
+
+
+def bagged_task(model: Any) -> tuple[Any, Task]:
+    """The estimator that `model` is or makes, and its task."""
+    estimator = model() if isinstance(model, type) or (callable(model) and not hasattr(model, "forward")) else model
+    last = last_step(estimator)[1]
+    if not (hasattr(type(last), "estimators_samples_") and (is_classifier(last) or is_regressor(last))):
+        raise PartyError(
+            Flag.BAD_MODEL,
+            f"Data-OOB needs a random forest, extra trees, a BaggingClassifier or a BaggingRegressor, got a "
+            f"{type(last).__name__}.",
+        )
+    return estimator, "classification" if is_classifier(last) else "regression"
+
+
+def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ensemble, OutOfBag]:
+    """Fit a copy of `model`, with at least `min_leaf` distinct rows in each leaf. The same seed gives the same."""
+    rows, generator = len(table.X), np.random.default_rng(seed)
+    judged = np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
+    copies = find_copies(table.X, table.Y.argmax(1) if table.layout.classes else table.Y, judged)
+    leaf = max(min_leaf, min(round(min_leaf * copies.repeats), rows // 2))
+    estimator = _constrained(clone(model), table, int(generator.integers(2**31)), leaf)
+    try:
+        scalers, fitted = last_step(estimator.fit(table.X, table.y))
+    except (ValueError, TypeError) as error:
+        raise PartyError(Flag.BAD_MODEL, f"The model cannot be fitted: {error}") from error
+
+    bag = read_bag(fitted, rows)
+    usable = np.column_stack([~in_bag[copies.mates].any(1) for _, in_bag, _ in bag.members(rows)])
+    ensemble = _portable(bag, scalers, table.layout, min_leaf)
+    sample = table.X[judged[:CHECKED_ROWS]]
+    _check_same(ensemble, estimator.predict_proba if table.layout.classes else estimator.predict, sample)
+    own = np.where(usable.any(1, keepdims=True), ensemble.predict(table.X[judged], usable), table.Y.mean(0))
+    return ensemble, OutOfBag(judged, own, np.array(copies.repeats))
+
+
+def _constrained(estimator: Any, table: Table, seed: int, leaf: int) -> Any:
+    last = last_step(estimator)[1]
+    if not 1 <= last.n_estimators <= MAX_LEARNERS:
+        raise PartyError(Flag.BAD_MODEL, f"n_estimators must be from 1 to {MAX_LEARNERS}, got {last.n_estimators}.")
+    if not last.bootstrap and (
+        last.max_samples is None or (last.max_samples == 1 and isinstance(last.max_samples, float))
+    ):
+        raise PartyError(Flag.BAD_MODEL, "No row would be out of bag. Give the model bootstrap=True.")
+    if "min_samples_leaf" not in last.get_params() and last.estimator is None:
+        last.set_params(estimator=last._get_estimator())  # its default tree, whose leaves can then be set
+    leaves = int(0.95 * MAX_ENSEMBLE_BYTES / last.n_estimators / (2 * NODE_BYTES + 4 * table.layout.outputs))
+    rules: dict[str, Callable[[Any], Any]] = {
+        "min_samples_leaf": lambda given: max(leaf, math.ceil(given * len(table.X)) if given < 1 else given),
+        "max_leaf_nodes": lambda given: min(given or leaves, leaves) if len(table.X) > leaves * leaf else given,
+        "max_depth": lambda given: min(given or MAX_DEPTH, MAX_DEPTH),
+        "random_state": lambda _: seed,
+    }
+    given = estimator.get_params()
+    names = {name: rule for name in given if (rule := rules.get(name.rpartition("__")[2]))}
+    return estimator.set_params(**{name: rule(given[name]) for name, rule in names.items()})
+
+
+def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> Ensemble:
+    (own_scalers, first), classes = last_step(bag.learners[0]), layout.classes and layout.outputs
+    columns, name = bag.features or [np.arange(layout.inputs)] * len(bag.learners), type(first).__name__
+    if any(hasattr(first, attribute) for attribute in STORED_ROWS):
+        raise PartyError(Flag.BAD_MODEL, f"A {name} stores its rows, so it would hand patients to the other parties.")
+    learners: Trees | Dense
+    if isinstance(first, BaseDecisionTree) and not (scalers or own_scalers):
+        smallest = min(tree.tree_.n_node_samples.min() for tree in bag.learners)
+        if smallest < min_leaf:
+            raise PartyError(Flag.TOO_FEW_ROWS, f"A tree has a leaf of {smallest} rows, and the least is {min_leaf}.")
+        learners = Trees.of(bag.learners, columns, classes or None)
+    elif hasattr(first, "coef_") or hasattr(first, "coefs_"):
+        if not all(isinstance(step, StandardScaler) for step in (*scalers, *own_scalers)):
+            raise PartyError(Flag.BAD_MODEL, "Of a pipeline's steps, only a StandardScaler can travel with a learner.")
+        learners = Dense.of(bag.learners, columns, classes or None, layout.inputs, scalers)
+    else:
+        raise PartyError(
+            Flag.BAD_MODEL,
+            f"A {name} cannot travel without pickle. Use trees, in no pipeline, or linear models or MLPs.",
+        )
+    try:
+        return Ensemble.from_bytes(Ensemble(learners, layout).to_bytes())
+    except InputError as error:
+        raise PartyError(Flag.BAD_MODEL, f"The other parties would refuse this model: {error}.") from error
+
+
+def _check_same(ensemble: Ensemble, predict: Callable[[Any], Any], X: NDArray[np.float32]) -> None:
+    expected = np.reshape(predict(X), (len(X), -1))
+    if not np.allclose(ensemble.predict(X), expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
+        raise PartyError(Flag.BAD_MODEL, "These learners predict in a way that cannot travel without pickle.")

@@ -1,0 +1,1 @@
+"""At the server: from the judgements to what the rule needs."""

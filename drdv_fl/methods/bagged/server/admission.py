@@ -1,0 +1,77 @@
+"""Which judgements can be valued together."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.methods.bagged.judgement import Judgement
+from drdv_fl.rule.admission import misfits, outlying_labels, require_two
+from drdv_fl.rule.tallies import tally_fits
+
+LARGEST = 1e100  # products of larger numbers would overflow
+
+
+@dataclass(frozen=True)
+class Admission:
+    """`judgements` are in an order that their content sets, and include the `outlying` ones."""
+
+    judgements: dict[str, Judgement]
+    outlying: dict[str, Flag]
+    refused: dict[str, Flag]
+
+
+def admit(replies: Mapping[str, Judgement | Flag]) -> Admission:
+    """Sort `replies` into those that can be measured, those that are too unlike the rest, and those that are unusable.
+
+    Raises
+    ------
+    ConsortiumError
+        If fewer than two can be measured.
+    """
+    refused = {name: reply for name, reply in replies.items() if isinstance(reply, Flag)}
+
+    def usable() -> dict[str, Judgement]:
+        return {name: x for name, x in replies.items() if isinstance(x, Judgement) and name not in refused}
+
+    refused |= {name: fault for name, judgement in usable().items() if (fault := _fault(name, judgement))}
+    layouts = {name: judgement.layout for name, judgement in usable().items()}
+    refused |= misfits({name: (x.relay, x.inputs, x.classes is None and x.outputs) for name, x in layouts.items()})
+    # No single judge can refuse a model. Its owner's own report is among these.
+    runs = Counter(model for judgement in usable().values() for model in judgement.layout.models)
+    judges = len(usable())
+    refused |= {name: Flag.BAD_MODEL for name in usable() if 2 * (runs[name] - 1) < judges - 1}
+
+    admitted = usable()
+    outlying = outlying_labels({name: label_spread(judgement) for name, judgement in admitted.items()})
+    require_two(admitted.keys() - outlying, refused | outlying)
+    order = sorted(admitted, key=lambda name: (layouts[name].rows, admitted[name].gram[-1].sum().round(9), name))
+    return Admission({name: admitted[name] for name in order}, outlying, refused)
+
+
+def label_spread(judgement: Judgement) -> float:
+    """The standard deviation of regression labels, or 0 where that is mere rounding. For classes it is 1."""
+    if judgement.layout.classes:
+        return 1.0
+    variance = float(judgement.gram[-1, -1])
+    return variance**0.5 if variance > RULE.rounding * np.square(judgement.means[-1]).sum() else 0.0
+
+
+def _fault(name: str, judgement: Judgement) -> Flag | None:
+    layout = judgement.layout
+    gram = judgement.gram
+    if not ((np.abs(gram) < LARGEST).all() and (np.abs(judgement.means) < LARGEST**0.5).all()):
+        return Flag.NOT_FINITE
+    if name not in layout.models or round(layout.repeats) > layout.rows or not tally_fits(judgement.tally, layout.rows):
+        return Flag.IMPOSSIBLE
+    lowest = np.linalg.eigvalsh(gram)[0]
+    if (gram != gram.T).any() or lowest < -RULE.rounded_axis * gram.trace() or gram.diagonal().min() < 0:
+        return Flag.IMPOSSIBLE
+    if layout.classes is None:
+        return None
+    parts = judgement.means[-1]
+    totals = [parts.sum(), parts @ parts + gram[-1, -1]]
+    return None if parts.min() >= 0 and np.allclose(totals, 1, rtol=0, atol=RULE.rounded_axis) else Flag.IMPOSSIBLE

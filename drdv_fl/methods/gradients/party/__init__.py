@@ -1,0 +1,1 @@
+"""At a party: from its rows to a blinded summary."""

@@ -1,0 +1,1 @@
+"""At the server: from the summaries to what the rule needs."""

@@ -1,0 +1,1 @@
+"""Arrays on any device, and random numbers that can be drawn again."""

@@ -1,0 +1,1 @@
+"""Reading a party's rows in batches, and counting them under a key."""

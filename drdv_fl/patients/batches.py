@@ -1,0 +1,116 @@
+"""Whatever a party's loader returns, as batches that hold each of its rows once and in a fixed order."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils import data as torch_data
+from torch.utils.data import DataLoader, Dataset, IterableDataset
+
+from drdv_fl.definitions.errors import PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.features.inputs import Inputs
+
+Keys = str | Sequence[str] | None
+
+
+def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iterator[tuple[Inputs, NDArray[Any]]]:
+    """Batches of (inputs, labels) from `(X, y)`, a Dataset, a DataLoader, or loaders whose first one trains."""
+    for batch in _raw_batches(data, size):
+        x, y = _split(batch, inputs, target)
+        # A loader collates a tuple of inputs into a list.
+        rows, labels = Inputs.of(tuple(x) if isinstance(x, list) else x), label_array(y)
+        _check_lengths(rows.tensors[0].shape, labels.shape)
+        if len(rows):
+            yield rows, labels
+
+
+def _raw_batches(data: Any, size: int) -> Iterable[Any]:
+    if isinstance(data, tuple | list):
+        if data and (isinstance(data[0], DataLoader) or _is_dataset(data[0])):
+            return _raw_batches(data[0], size)
+        if len(data) == 2:
+            return _sliced(data[0], _array(data[1]), size)
+    if isinstance(data, DataLoader):
+        return _without_shuffling(data, size)
+    if _is_dataset(data):
+        return DataLoader(data, batch_size=size)
+    raise PartyError(
+        Flag.WRONG_SHAPE, f"The data must be (X, y), a Dataset or a DataLoader, got a {type(data).__name__}."
+    )
+
+
+def _sliced(X: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    """A tuple holds several inputs, unless it has one item for each label."""
+    several = isinstance(X, tuple) and (len(X),) != y.shape[:1]
+    parts = [_array(part) for part in (X.values() if isinstance(X, Mapping) else X if several else [X])]
+    for part in parts:
+        _check_lengths(part.shape, y.shape)
+    for rows in (slice(start, start + size) for start in range(0, len(y), size)):
+        some = tuple(part[rows] for part in parts)
+        yield dict(zip(X, some, strict=True)) if isinstance(X, Mapping) else some, y[rows]
+
+
+def _is_dataset(data: Any) -> bool:
+    # Hugging Face datasets do not subclass torch's, but have its batched accessor.
+    return isinstance(data, Dataset) or hasattr(data, "__getitems__")
+
+
+def _without_shuffling(loader: DataLoader[Any], size: int) -> DataLoader[Any]:
+    """A new loader over the rows that `loader` can draw. Its own sampler and generator are not advanced."""
+    rows = None if isinstance(loader.dataset, IterableDataset) else _drawable_rows(loader)
+    batch_size = None if loader.batch_sampler is None else size
+    return DataLoader(loader.dataset, batch_size=batch_size, sampler=rows, collate_fn=loader.collate_fn)
+
+
+def _drawable_rows(loader: DataLoader[Any]) -> Sequence[int]:
+    """The indices that the loader's sampler chooses from, in order."""
+    sampler: Any = loader.sampler
+    if isinstance(loader.batch_sampler, torch_data.BatchSampler):
+        sampler = loader.batch_sampler.sampler
+    elif loader.batch_sampler is not None:
+        sampler = [index for batch in loader.batch_sampler for index in batch]
+    if isinstance(sampler, torch_data.SequentialSampler | torch_data.RandomSampler):
+        return range(len(sampler.data_source))
+    if isinstance(sampler, torch_data.WeightedRandomSampler):
+        return sampler.weights.nonzero().flatten().tolist()
+    indices = sampler.indices if isinstance(sampler, torch_data.SubsetRandomSampler) else list(sampler)
+    return list(np.unique(np.asarray(indices)).tolist())
+
+
+def _split(batch: Any, inputs: Keys, target: str | None) -> tuple[Any, Any]:
+    if isinstance(batch, Mapping):
+        keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
+        if not all(key in batch for key in (*keys, target)):
+            raise PartyError(
+                Flag.WRONG_SHAPE,
+                f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target= "
+                f"(got {inputs!r} and {target!r}).",
+            )
+        return batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in keys}, batch[target]
+    if not isinstance(batch, tuple | list) or len(batch) != 2:
+        raise PartyError(Flag.WRONG_SHAPE, "Each batch must be a dict, or a pair: (x, y) or ((x1, x2), y).")
+    return batch[0], batch[1]
+
+
+def _array(values: Any) -> Any:
+    try:
+        return values if isinstance(values, Tensor) else np.asarray(values)
+    except ValueError as error:
+        raise PartyError(Flag.WRONG_SHAPE, "X and y must be rectangular arrays.") from error
+
+
+def label_array(y: Any) -> NDArray[Any]:
+    if isinstance(y, Tensor):
+        return (y.double() if y.is_floating_point() else y).numpy(force=True)
+    return np.asarray(_array(y))
+
+
+def _check_lengths(inputs: tuple[int, ...], labels: tuple[int, ...]) -> None:
+    if not inputs or inputs[:1] != labels[:1]:
+        raise PartyError(
+            Flag.WRONG_SHAPE,
+            f"Each input row needs one label, got inputs of shape {tuple(inputs)} and labels of {tuple(labels)}.",
+        )
