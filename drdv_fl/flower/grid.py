@@ -39,7 +39,8 @@ class InProcessGrid(Grid):
                 getattr(TaskIdentity, field)
             except RuntimeError:
                 setattr(TaskIdentity, field, value)
-        self._app, self._run = app, Run.create_empty(TaskIdentity.run_id)
+        self._app = app
+        self._run = Run.create_empty(TaskIdentity.run_id)
         configs: list[UserConfig] = (
             [{}] * nodes if isinstance(nodes, int) else [{NAME: name, **config} for name, config in nodes.items()]
         )
@@ -50,7 +51,7 @@ class InProcessGrid(Grid):
             self._contexts[node_id] = Context(
                 self._run.run_id, node_id, node_config, RecordDict(), dict(run_config or {})
             )
-        self._replies: dict[str, tuple[Message, float]] = {}
+        self._replies: dict[str, tuple[Message, float]] = {}  # each with the seconds that it took
 
     def set_run(self, run: Run) -> None:
         self._run = run
@@ -73,10 +74,13 @@ class InProcessGrid(Grid):
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         ids = []
         for message in messages:
-            ids.append(str(uuid.uuid4()))
-            vars(message.metadata)["_message_id"] = ids[-1]  # as Flower's own grids do; there is no setter
+            message_id = str(uuid.uuid4())
+            # There is no setter, so Flower's own grids write this private name too. A test shows if it changes.
+            vars(message.metadata)["_message_id"] = message_id
             start = time.monotonic()
-            self._replies[ids[-1]] = self._deliver(message), time.monotonic() - start
+            reply = self._deliver(message)
+            self._replies[message_id] = reply, time.monotonic() - start
+            ids.append(message_id)
         return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:

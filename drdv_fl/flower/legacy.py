@@ -24,7 +24,8 @@ def start_legacy(
     evaluate_fn: Evaluate | None = None,
 ) -> Result:
     """Run Flower's own round loop. The strategy's initial parameters, if it has any, come before `initial_arrays`."""
-    result, manager = Result(), SimpleClientManager()
+    result = Result()
+    manager = SimpleClientManager()
 
     def record(parameters: Parameters) -> ArrayRecord:
         arrays = parameters_to_ndarrays(parameters)
@@ -32,6 +33,8 @@ def start_legacy(
         return ArrayRecord({name: Array(array) for name, array in zip(names, arrays, strict=True)})
 
     class Hooked:
+        """The strategy, with `initial_arrays` and `evaluate_fn` added."""
+
         def initialize_parameters(self, client_manager: SimpleClientManager) -> Parameters | None:
             given = ndarrays_to_parameters(initial_arrays.to_numpy_ndarrays()) if initial_arrays else None
             return strategy.initialize_parameters(client_manager) or given

@@ -21,19 +21,21 @@ class _Counter:
     """How many rows have each mark, which is a keyed hash below twice the number of cells."""
 
     def __init__(self, key: bytes) -> None:
-        self._key, self.counts = key, np.zeros(2 * TALLY_CELLS, dtype=np.int64)
+        self._key = key
+        self.counts = np.zeros(2 * TALLY_CELLS, dtype=np.int64)
 
     def marks(self, inputs: Sequence[Tensor], labels: NDArray[Any]) -> Tensor:
-        """(rows,)."""
+        """The mark of each row of a batch, (rows,). Each of the model's `inputs` has the rows on its first axis."""
         each = [_hashed(tensor, self._key + b"+" * position) for position, tensor in enumerate(inputs)]
         return each[0] if len(each) == 1 else _hashed(torch.stack(each, dim=1), self._key + b"all")
 
     def add(self, marks: Tensor) -> None:
+        """Count the rows with these `marks`. That is a step of its own, since a row may be withheld after all."""
         np.add.at(self.counts, marks.numpy(), 1)
 
 
 class Tally(_Counter):
-    """A count sketch of the inputs, under a key that the members share."""
+    """A count sketch (Charikar, Chen and Farach-Colton, 2002) of the inputs, under a key that the members share."""
 
     def __init__(self, secret: Secret, period: str) -> None:
         super().__init__(secret.key(f"tally/{period}"))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from flwr.app import ArrayRecord
+from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.client import NumPyClient
 from flwr.clientapp import ClientApp
 from flwr.clientapp.mod import adaptiveclipping_mod, fixedclipping_mod
@@ -107,3 +107,9 @@ def test_many_replies_are_fetched_a_few_at_a_time():
     values = run(strategy(), grid).allocation.valuation.drge_gain
     expected = value_parties(cases.net, parties, features=cases.FEATURES).drge_gain
     assert grid.most == 8 and values == pytest.approx(expected)
+
+
+def test_a_reply_on_the_in_process_grid_names_the_message_that_it_answers():
+    grid = InProcessGrid(plain_app(), NODES)
+    ids = grid.push_messages([Message(RecordDict(), node, "evaluate") for node in grid.get_node_ids()])
+    assert [reply.metadata.reply_to_message_id for reply in grid.pull_messages(ids)] == ids

@@ -1,4 +1,5 @@
 import pickle
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from drdv_fl import InputError, Union
 from drdv_fl.definitions.errors import PartyError
+from drdv_fl.methods.bagged.learners.bag import read_bag
 from drdv_fl.methods.bagged.learners.ensemble import Ensemble
 from drdv_fl.methods.bagged.party import fitting
 from drdv_fl.methods.bagged.party.copies import find_copies
@@ -194,3 +196,12 @@ def test_a_class_weight_reaches_the_class_that_it_names():
         ensemble.RandomForestClassifier(20, class_weight={2: 1, 10: 1, 9: 20}), (X, np.array([2, 9, 10])[y])
     )
     assert (Union({"a": fitted.ensemble}).predict(X) == 9).mean() > (y == 1).mean() + 0.1
+
+
+@pytest.mark.parametrize("model", [ensemble.RandomForestClassifier(3), ensemble.BaggingClassifier(n_estimators=3)])
+def test_scikit_learn_still_has_the_private_names_that_a_bag_is_read_by(model):
+    X, y = cases.rows(50)
+    samples = read_bag(model.fit(X, y), 50).samples
+    assert isinstance(samples, Iterator) and all(map(np.array_equal, samples, model.estimators_samples_))
+    with pytest.raises(InputError, match="fitted on 50 rows"):
+        read_bag(model, 60)

@@ -39,12 +39,14 @@ class Bag:
         if self.features is not None and len(self.features) != len(self.learners):
             raise InputError(f"The model has {len(self.learners)} learners, but columns for {len(self.features)}.")
         for position, learner in enumerate(self.learners):
-            if (sample := next(samples, None)) is None:
+            sample = next(samples, None)
+            if sample is None:
                 raise InputError(
                     f"The model has {len(self.learners)} learners, but the bootstrap samples of only {position}. "
                     "Was it fitted with warm_start?"
                 )
-            yield learner, _mask(sample, rows), None if self.features is None else np.asarray(self.features[position])
+            columns = None if self.features is None else np.asarray(self.features[position])
+            yield learner, _mask(sample, rows), columns
         if next(samples, None) is not None:
             raise InputError(f"The model has more bootstrap samples than its {len(self.learners)} learners.")
 
@@ -59,7 +61,12 @@ def last_step(model: Any) -> tuple[list[Any], Any]:
 
 
 def read_bag(model: Any, rows: int) -> Bag:
-    """`model` must have been fitted on that many rows."""
+    """The learners and samples of a bagged `model`, which must have been fitted on that many `rows`.
+
+    This reads two private names of scikit-learn's where they exist, and tests show if a release drops them. Only
+    `_n_samples` reveals data of another length. And the public list of samples holds them all at once, which for 100
+    trees on 100,000 rows takes 40 MB or more, against 16 MB for the whole of `data_oob`.
+    """
     if isinstance(model, Bag):
         return model
     name = type(model).__name__
@@ -70,9 +77,9 @@ def read_bag(model: Any, rows: int) -> Bag:
         )
     if not hasattr(model, "estimators_"):
         raise InputError(f"The {name} is not fitted. Call its fit first.")
-    if (fitted := getattr(model, "_n_samples", rows)) != rows:
+    fitted = getattr(model, "_n_samples", rows)
+    if fitted != rows:
         raise InputError(f"The {name} was fitted on {fitted:,} rows, but got {rows:,}. Pass the same, in that order.")
-    # scikit-learn's public list holds every learner's sample at once.
     if hasattr(model, "_get_estimators_indices"):
         samples: Iterable[Any] = (x[1] if isinstance(x, tuple) else x for x in model._get_estimators_indices())
     else:

@@ -12,9 +12,11 @@ from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.limits import MAX_ENSEMBLE_BYTES, MAX_LEARNERS, MAX_OUTPUTS
 from drdv_fl.methods.bagged.learners.dense import Activation, Dense, Link
 from drdv_fl.methods.bagged.learners.trees import Trees
+from drdv_fl.replies.content import classes_fit
 from drdv_fl.storage.documents import ClassName, Record
 
 CHUNK_PREDICTIONS = 2**16
+MIN_CHUNK_ROWS = 256
 
 
 class Layout(Record):
@@ -27,10 +29,9 @@ class Layout(Record):
 
     def fits(self, other: "Layout") -> bool:
         """Whether the two can stand in one union. Their classes may differ."""
-        return (self.inputs, self.classes is None and self.outputs) == (
-            other.inputs,
-            other.classes is None and other.outputs,
-        )
+        if self.inputs != other.inputs or (self.classes is None) != (other.classes is None):
+            return False
+        return self.classes is not None or self.outputs == other.outputs
 
 
 class _Header(Record):
@@ -42,6 +43,8 @@ class _Header(Record):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """One party's bagged model."""
+
     learners: Trees | Dense
     layout: Layout
 
@@ -50,7 +53,8 @@ class Ensemble:
 
         `usable`, (rows, learners), says which learners count for each row. A row with none gets zeros.
         """
-        step, found = max(256, CHUNK_PREDICTIONS // len(self.learners)), []
+        step = max(MIN_CHUNK_ROWS, CHUNK_PREDICTIONS // len(self.learners))
+        found = []
         for start in range(0, len(X), step):
             rows = np.ascontiguousarray(X[start : start + step])
             chosen = np.ones((len(rows), len(self.learners)), bool) if usable is None else usable[start : start + step]
@@ -84,7 +88,7 @@ class Ensemble:
         except (safetensors.SafetensorError, ValidationError, KeyError, TypeError, ValueError):
             raise InputError("it is not an ensemble that this version can read") from None
         layout = header.layout
-        if layout.classes is not None and not len(set(layout.classes)) == len(layout.classes) == layout.outputs:
+        if not classes_fit(layout.classes, layout.outputs):
             raise InputError("its classes do not match its outputs")
         learners.check(layout.inputs, layout.outputs)
         if len(learners) > MAX_LEARNERS:

@@ -29,10 +29,12 @@ class Union:
     """
 
     def __init__(self, ensembles: Mapping[str, Ensemble]) -> None:
-        self._ensembles, self.parties = [ensembles[name] for name in sorted(ensembles)], sorted(ensembles)
+        self.parties = sorted(ensembles)
+        self._ensembles = [ensembles[name] for name in self.parties]
         if not ensembles or not all(e.layout.fits(self._ensembles[0].layout) for e in self._ensembles):
             raise InputError("A union needs ensembles with the same inputs and the same task.")
-        self._classes, self.classes_ = all_classes(e.layout.classes for e in self._ensembles), None
+        self._classes = all_classes(e.layout.classes for e in self._ensembles)
+        self.classes_: NDArray[Any] | None = None
         if self._classes:
             numbered = all(e.layout.numbered for e in self._ensembles) and all(map(_is_number, self._classes))
             self._classes = tuple(sorted(self._classes, key=int if numbered else str))
@@ -46,11 +48,13 @@ class Union:
         return mean[:, 0] if mean.shape[1] == 1 else mean
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The probability of each of `classes_`, (rows, classes), for `X`, (rows, inputs)."""
         if self.classes_ is None:
             raise InputError("This model predicts values, which have no probabilities. Use predict.")
         return self._mean(X)
 
     def to_bytes(self) -> bytes:
+        """The content of the file that `save` writes."""
         blobs = (np.frombuffer(ensemble.to_bytes(), np.uint8) for ensemble in self._ensembles)
         return bytes(safetensors.numpy.save({_PREFIX + name: x for name, x in zip(self.parties, blobs, strict=True)}))
 
@@ -71,10 +75,12 @@ class Union:
             raise InputError(f"Cannot use {str(path)!r} as a union of bagged models: {error}") from None
 
     def _mean(self, X: Any) -> NDArray[np.float64]:
-        rows, inputs = as_tensor(X, "X").float().cpu(), self._ensembles[0].layout.inputs
+        rows = as_tensor(X, "X").float().cpu()
+        inputs = self._ensembles[0].layout.inputs
         if rows.ndim < 2 or not len(rows) or rows[0].numel() != inputs:
             raise InputError(f"X must hold rows of {inputs} values, got shape {tuple(rows.shape)}.")
-        flat, total = rows.flatten(1).numpy(), np.zeros(())
+        flat = rows.flatten(1).numpy()
+        total = np.zeros(())
         for ensemble in self._ensembles:
             total = total + widened(ensemble.predict(flat), ensemble.layout.classes, self._classes)
         return total / len(self._ensembles)

@@ -13,13 +13,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-SAME_VALUE, OTHER_VALUE = 0.05, 1  # in standard deviations of a regression label
+# How far apart two regression labels are, in standard deviations, if they count as equal or as different.
+SAME_VALUE = 0.05
+OTHER_VALUE = 1
 # The widest clump, as a part of the usual distance within its class, or of that between any two rows.
-WIDEST_IN_CLASS, WIDEST = 0.5, 0.1
-FEW = 32
+WIDEST_IN_CLASS = 0.5
+WIDEST = 0.1
+ROUNDING = 1e-4  # of a squared distance, relative to the squared norms behind it
+FEW = 32  # copies that need not form a clump
 RINGS = 24  # around a row, each half as far in squared distance
 KEPT_COPIES = 16  # no bootstrap sample misses more
 CHUNK_DISTANCES = 2**21
+MIN_CHUNK_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -36,42 +41,75 @@ class Copies:
 
 
 def find_copies(X: NDArray[np.float32], y: NDArray[Any], asked: NDArray[np.int64]) -> Copies:
-    """Look among all rows. `y` holds the classes' positions, (n,), or values, (n, outputs)."""
-    inputs, mates, counts = _standardised(X), np.repeat(asked[:, None], KEPT_COPIES, axis=1), []
-    labels = _standardised(y) if y.ndim == 2 else torch.from_numpy(y[:, None]).float()
-    squares = inputs.square().sum(1)
-    widest = _widest(inputs, squares, torch.from_numpy(y if y.ndim == 1 else np.zeros(len(y), dtype=np.int64)))
-    for start in range(0, len(asked), step := max(16, CHUNK_DISTANCES // len(X))):
-        rows = torch.from_numpy(asked[start : start + step])
-        distances = torch.addmm(squares, inputs[rows], inputs.T, alpha=-2).add_(squares[rows, None])
-        gaps = (labels[rows] - labels.T).abs_() if labels.shape[1] == 1 else torch.cdist(labels[rows], labels)
-        # Equal classes are common, so there a copy must lie twice as near as another label.
-        nearest = torch.where(gaps >= OTHER_VALUE, distances, torch.inf).amin(1) * (4 if y.ndim == 2 else 1)
-        reach = nearest.minimum(4 * widest[rows])
-        reach[reach < 1e-4 * (1 + squares[rows])] = -torch.inf  # that is the rounding of the distances
-        row, copy = np.divmod(np.flatnonzero(((distances < reach[:, None]) & (gaps < SAME_VALUE)).numpy()), len(X))
-        within = _in_clump(row, distances.numpy()[row, copy] / reach.numpy()[row], len(rows)) & (
-            copy != asked[start + row]
-        )
-        row, copy = row[within], copy[within]
-        found = np.bincount(row, minlength=len(rows))
+    """The copies, among all the rows, of those at the positions `asked`.
+
+    Parameters
+    ----------
+    X : (rows, inputs)
+    y : (rows,) of the classes' positions, or (rows, outputs) of values
+    """
+    search = _Search(X, y)
+    mates = np.repeat(asked[:, None], KEPT_COPIES, axis=1)
+    counts = []
+    step = max(MIN_CHUNK_ROWS, CHUNK_DISTANCES // len(X))
+    for start in range(0, len(asked), step):
+        chunk = asked[start : start + step]
+        row, copy = search.pairs(chunk)
+        found = np.bincount(row, minlength=len(chunk))
+        # The pairs are in the order of their rows, and a row's first mate is itself.
         place = np.arange(len(row)) - (found.cumsum() - found)[row] + 1
-        mates[start + row[place < KEPT_COPIES], place[place < KEPT_COPIES]] = copy[place < KEPT_COPIES]
+        kept = place < KEPT_COPIES
+        mates[start + row[kept], place[kept]] = copy[kept]
         counts.append(found + 1)
     return Copies(np.concatenate(counts), mates)
 
 
+class _Search:
+    """All of a party's rows, standardised. Every distance here is squared."""
+
+    def __init__(self, X: NDArray[np.float32], y: NDArray[Any]) -> None:
+        self._regression = y.ndim == 2
+        self._inputs = _standardised(X)
+        self._labels = _standardised(y) if self._regression else torch.from_numpy(y[:, None]).float()
+        self._squares = self._inputs.square().sum(1)
+        classes = np.zeros(len(y), dtype=np.int64) if self._regression else y
+        self._widest = _widest(self._inputs, self._squares, torch.from_numpy(classes))
+
+    def pairs(self, asked: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For each pair of a row and another that is its copy: the row's place in `asked`, and the copy's position."""
+        rows = torch.from_numpy(asked)
+        inputs = self._inputs
+        labels = self._labels
+        distances = torch.addmm(self._squares, inputs[rows], inputs.T, alpha=-2).add_(self._squares[rows, None])
+        gaps = (labels[rows] - labels.T).abs_() if labels.shape[1] == 1 else torch.cdist(labels[rows], labels)
+
+        # Equal classes are common, so there a copy must lie twice as near as another label.
+        nearest_other = torch.where(gaps >= OTHER_VALUE, distances, torch.inf).amin(1)
+        reach = (nearest_other * (4 if self._regression else 1)).minimum(4 * self._widest[rows])
+        reach[reach < ROUNDING * (1 + self._squares[rows])] = -torch.inf
+
+        neighbours = (distances < reach[:, None]) & (gaps < SAME_VALUE)
+        row, copy = np.divmod(np.flatnonzero(neighbours.numpy()), len(inputs))
+        parts = distances.numpy()[row, copy] / reach.numpy()[row]
+        within = _in_clump(row, parts, len(asked)) & (copy != asked[row])
+        return row[within], copy[within]
+
+
 def _in_clump(row: NDArray[np.intp], parts: NDArray[np.float32], rows: int) -> NDArray[np.bool]:
-    """Which neighbours, at those parts of the squared reach, are copies. A clump lies within two empty rings."""
+    """Which neighbours, at those `parts` of the squared reach of their `row`, are copies, (neighbours,).
+
+    Ring 0 is the outermost. The copies lie inside the first two rings in a row that are empty.
+    """
     ring = (-np.log2(parts.clip(2.0 ** (1 - RINGS), 1))).astype(int)
     counts = np.bincount(row * RINGS + ring, minlength=rows * RINGS).reshape(rows, RINGS)
-    moats = counts[:, :-1] + counts[:, 1:] == 0
-    moats[:, 1] |= counts[:, 2:].sum(1) <= FEW
-    return np.asarray(ring > np.where(moats.any(1), moats.argmax(1), RINGS)[row])
+    empty = counts[:, :-1] + counts[:, 1:] == 0
+    empty[:, 1] |= counts[:, 2:].sum(1) <= FEW
+    first_empty = np.where(empty.any(1), empty.argmax(1), RINGS)
+    return np.asarray(ring > first_empty[row])
 
 
 def _widest(inputs: Tensor, squares: Tensor, classes: Tensor) -> Tensor:
-    """For each row, as a squared distance."""
+    """The widest clump around each row, as a squared distance, (rows,)."""
     sizes = torch.bincount(classes).clamp(min=1)
     means = inputs.new_zeros(len(sizes), inputs.shape[1]).index_add_(0, classes, inputs) / sizes[:, None]
     variances = torch.bincount(classes, squares) / sizes - means.square().sum(1)

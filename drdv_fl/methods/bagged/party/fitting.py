@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.preprocessing import StandardScaler
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
@@ -50,7 +50,8 @@ def bagged_task(model: Any) -> tuple[Any, Task]:
 
 def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ensemble, OutOfBag]:
     """Fit a copy of `model`, with at least `min_leaf` distinct rows in each leaf. The same seed gives the same."""
-    rows, generator = len(table.X), np.random.default_rng(seed)
+    rows = len(table.X)
+    generator = np.random.default_rng(seed)
     judged = np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
     copies = find_copies(table.X, table.Y.argmax(1) if table.layout.classes else table.Y, judged)
     leaf = max(min_leaf, min(round(min_leaf * copies.repeats), rows // 2))
@@ -61,6 +62,7 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
         raise PartyError(Flag.BAD_MODEL, f"The model cannot be fitted: {error}") from error
 
     bag = read_bag(fitted, rows)
+    # A learner is out of bag for a row only if it saw neither the row nor a copy, (judged, learners).
     usable = np.column_stack([~in_bag[copies.mates].any(1) for _, in_bag, _ in bag.members(rows)])
     ensemble = _portable(bag, scalers, table.layout, min_leaf)
     sample = table.X[judged[:CHECKED_ROWS]]
@@ -70,30 +72,38 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
 
 
 def _constrained(estimator: Any, table: Table, seed: int, leaf: int) -> Any:
+    """The unfitted `estimator` with leaves of at least `leaf` rows, and small enough to be sent."""
     last = last_step(estimator)[1]
     if not 1 <= last.n_estimators <= MAX_LEARNERS:
         raise PartyError(Flag.BAD_MODEL, f"n_estimators must be from 1 to {MAX_LEARNERS}, got {last.n_estimators}.")
-    if not last.bootstrap and (
-        last.max_samples is None or (last.max_samples == 1 and isinstance(last.max_samples, float))
-    ):
+    takes_all_rows = last.max_samples is None or (last.max_samples == 1 and isinstance(last.max_samples, float))
+    if takes_all_rows and not last.bootstrap:
         raise PartyError(Flag.BAD_MODEL, "No row would be out of bag. Give the model bootstrap=True.")
     if "min_samples_leaf" not in last.get_params() and last.estimator is None:
-        last.set_params(estimator=last._get_estimator())  # its default tree, whose leaves can then be set
-    leaves = int(0.95 * MAX_ENSEMBLE_BYTES / last.n_estimators / (2 * NODE_BYTES + 4 * table.layout.outputs))
+        # Naming its default tree lets that tree's leaves be set.
+        last.set_params(estimator=DecisionTreeClassifier() if is_classifier(last) else DecisionTreeRegressor())
+    leaf_bytes = 2 * NODE_BYTES + 4 * table.layout.outputs  # the leaf, one split, and its values in single precision
+    leaves = int(0.95 * MAX_ENSEMBLE_BYTES / last.n_estimators / leaf_bytes)
     rules: dict[str, Callable[[Any], Any]] = {
         "min_samples_leaf": lambda given: max(leaf, math.ceil(given * len(table.X)) if given < 1 else given),
         "max_leaf_nodes": lambda given: min(given or leaves, leaves) if len(table.X) > leaves * leaf else given,
         "max_depth": lambda given: min(given or MAX_DEPTH, MAX_DEPTH),
         "random_state": lambda _: seed,
     }
-    given = estimator.get_params()
-    names = {name: rule for name in given if (rule := rules.get(name.rpartition("__")[2]))}
-    return estimator.set_params(**{name: rule(given[name]) for name, rule in names.items()})
+    changes = {}
+    for path, given in estimator.get_params().items():
+        setting = path.rpartition("__")[2]  # at any depth of a pipeline
+        if setting in rules:
+            changes[path] = rules[setting](given)
+    return estimator.set_params(**changes)
 
 
 def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> Ensemble:
-    (own_scalers, first), classes = last_step(bag.learners[0]), layout.classes and layout.outputs
-    columns, name = bag.features or [np.arange(layout.inputs)] * len(bag.learners), type(first).__name__
+    """The fitted learners as plain arrays, checked as the other parties will check them."""
+    own_scalers, first = last_step(bag.learners[0])
+    name = type(first).__name__
+    classes = layout.outputs if layout.classes else None
+    columns = bag.features or [np.arange(layout.inputs)] * len(bag.learners)
     if any(hasattr(first, attribute) for attribute in STORED_ROWS):
         raise PartyError(Flag.BAD_MODEL, f"A {name} stores its rows, so it would hand patients to the other parties.")
     learners: Trees | Dense
@@ -101,11 +111,11 @@ def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> En
         smallest = min(tree.tree_.n_node_samples.min() for tree in bag.learners)
         if smallest < min_leaf:
             raise PartyError(Flag.TOO_FEW_ROWS, f"A tree has a leaf of {smallest} rows, and the least is {min_leaf}.")
-        learners = Trees.of(bag.learners, columns, classes or None)
+        learners = Trees.of(bag.learners, columns, classes)
     elif hasattr(first, "coef_") or hasattr(first, "coefs_"):
         if not all(isinstance(step, StandardScaler) for step in (*scalers, *own_scalers)):
             raise PartyError(Flag.BAD_MODEL, "Of a pipeline's steps, only a StandardScaler can travel with a learner.")
-        learners = Dense.of(bag.learners, columns, classes or None, layout.inputs, scalers)
+        learners = Dense.of(bag.learners, columns, classes, layout.inputs, scalers)
     else:
         raise PartyError(
             Flag.BAD_MODEL,
@@ -118,6 +128,7 @@ def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> En
 
 
 def _check_same(ensemble: Ensemble, predict: Callable[[Any], Any], X: NDArray[np.float32]) -> None:
+    """Refuse an ensemble that does not give on the rows `X` what the fitted model's `predict` does."""
     expected = np.reshape(predict(X), (len(X), -1))
     if not np.allclose(ensemble.predict(X), expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
         raise PartyError(Flag.BAD_MODEL, "These learners predict in a way that cannot travel without pickle.")

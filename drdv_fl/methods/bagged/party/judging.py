@@ -26,26 +26,36 @@ def judge(
     relay: str,
     predict: Predict = Ensemble.predict,
 ) -> Judgement:
-    """`ensembles` are those that passed their checks, and `relay` identifies all that were sent."""
-    layout, X = table.layout, table.X[own.judged]
+    """The judgement of the party `name`, on the rows of its `table` that `own` has predictions for.
+
+    Parameters
+    ----------
+    ensembles
+        By party, those that passed their checks.
+    relay
+        A hash of all that were sent.
+    predict
+        Runs an ensemble on the judged rows.
+    """
+    layout = table.layout
+    X = table.X[own.judged]
     peers = {peer: ensemble for peer, ensemble in ensembles.items() if peer != name and ensemble.layout.fits(layout)}
     names = sorted([name, *peers])
     classes = all_classes([layout.classes, *(ensemble.layout.classes for ensemble in peers.values())])
 
     Y = widened(table.Y[own.judged], layout.classes, classes)
-    columns = np.empty((len(names) + 1, *Y.shape))
-    for peer, column in zip(names, columns, strict=False):
-        found = own.predictions if peer == name else predict(peers[peer], X)
-        column[:] = widened(found, peers[peer].layout.classes if peer != name else layout.classes, classes)
+    columns = np.empty((len(names) + 1, *Y.shape))  # each party's predictions, and then the labels
+    for position, party in enumerate(names):
+        if party == name:
+            columns[position] = widened(own.predictions, layout.classes, classes)
+        else:
+            columns[position] = widened(predict(peers[party], X), peers[party].layout.classes, classes)
     if not classes:
-        centre, reach = Y.mean(0, dtype=float), MAX_SPREADS * Y.std(0, dtype=float)
+        centre = Y.mean(0, dtype=float)
+        reach = MAX_SPREADS * Y.std(0, dtype=float)
         columns[:-1].clip(centre - reach, centre + reach, out=columns[:-1])
     columns[-1] = Y
 
-    means, gram = torch.from_numpy(columns.mean(1, dtype=float)), torch.from_numpy(np.zeros((len(columns),) * 2))
-    for part in torch.from_numpy(columns).split(1 + CHUNK_VALUES // means.numel(), dim=1):
-        centred = (part - means[:, None]).flatten(1)
-        gram.addmm_(centred, centred.T, alpha=1 / len(X))
     covariance = np.atleast_2d(np.cov(Y.T, bias=True))
     described = JudgementLayout(
         relay=relay,
@@ -55,6 +65,19 @@ def judge(
         classes=classes or None,
         rows=len(table.X),
         repeats=max(1.0, float(own.repeats)),
+        # The participation ratio, trace(C)^2 / trace(C^2).
         dimensions=max(1.0, covariance.trace() ** 2 / (np.square(covariance).sum() or 1)),
     )
-    return Judgement(described, ((gram + gram.T) / 2).numpy(), means.numpy(), table.tally)
+    means = columns.mean(1, dtype=float)
+    return Judgement(described, _covariances(columns, means), means, table.tally)
+
+
+def _covariances(columns: NDArray[np.float64], means: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Between the `columns`, (n, rows, outputs), around their `means`, and summed over the outputs, (n, n)."""
+    count, rows, _ = columns.shape
+    centres = torch.from_numpy(means)[:, None]
+    gram = centres.new_zeros(count, count)
+    for part in torch.from_numpy(columns).split(1 + CHUNK_VALUES // means.size, dim=1):
+        centred = (part - centres).flatten(1)
+        gram.addmm_(centred, centred.T, alpha=1 / rows)
+    return ((gram + gram.T) / 2).numpy()  # the server refuses one that is not exactly symmetric

@@ -26,6 +26,8 @@ SMALL_CLASS_ROWS = 100
 
 @dataclass(frozen=True)
 class Table:
+    """The rows that a party may use."""
+
     X: NDArray[np.float32]  # NaN where a value is missing, (rows, inputs)
     Y: NDArray[np.float64]  # values, or one indicator for each class, (rows, outputs)
     layout: Layout
@@ -40,6 +42,7 @@ class Table:
         return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
 
     def digest(self) -> str:
+        """A hash of all the rows."""
         return hashlib.sha256(self.X.tobytes() + self.Y.tobytes()).hexdigest()
 
 
@@ -73,14 +76,17 @@ def read_rows(
     (kept,), Y = columns.admit([torch.from_numpy(distinct)], labels[distinct])
     check_row_count(len(kept), len(X), min_rows)
     classes, order = columns.finish()
-    X, labels = X[kept], labels[kept.numpy()]
+    X = X[kept]
+    labels = labels[kept.numpy()]
     numbered = labels.dtype.kind in "biuf"
     if classes and numbered:  # in scikit-learn's order
-        classes, order = tuple(sorted(classes, key=int)), [order[i] for i in np.argsort(list(map(int, classes)))]
+        order = [order[position] for position in np.argsort([int(name) for name in classes])]
+        classes = tuple(sorted(classes, key=int))
     layout = Layout(inputs=X.shape[1], outputs=len(order), classes=classes, numbered=numbered)
     for column, usual in columns.rare().items():
         Y[:, column] = usual
-    for counter in filter(None, (tally := Tally(secret, period), census)):
+    tally = Tally(secret, period)
+    for counter in filter(None, (tally, census)):
         counter.add(counter.marks([X], labels))
     return Table(X.numpy(), Y[:, order].numpy(), layout, tally.cells())
 
