@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from drdv_fl.rewards.apportion import rounded
+from drdv_fl.rewards.apportion import round_by_largest_remainder
 
 
 @dataclass(frozen=True)
@@ -15,25 +15,29 @@ class Units:
     held: dict[str, int]
 
     def released(self, names: Collection[str]) -> "Units":
-        amounts = self.amounts | {name: self.amounts[name] + self.held[name] for name in names}
-        return Units(amounts, self.held | dict.fromkeys(names, 0))
+        """The figures after each party in `names` is paid what is held for it."""
+        paid = {name: self.amounts[name] + self.held[name] for name in names}
+        return Units(self.amounts | paid, self.held | dict.fromkeys(names, 0))
 
-    def shared_out(self, names: Collection[str], shares: Mapping[str, float], most: int) -> "Units":
-        """With what is held for `names` given to the other parties, in proportion to their `shares`.
+    def shared_out(self, names: Collection[str], shares: Mapping[str, float], cap: int) -> "Units":
+        """The figures after what is held for `names` goes to the other parties, in proportion to their `shares`.
 
-        None is taken past the cap, `most`. What they have no room for is then due to nobody. If no other party has a
+        No party is taken past `cap` minor units, and what none has room for is due to nobody. If no other party has a
         share, the money stays held.
         """
         weights = {name: Fraction(share) for name, share in shares.items() if share and name not in names}
         if not weights:
             return self
-        room = {name: max(0, most - self.amounts[name] - self.held[name]) for name in weights}
-        left = Fraction(sum(self.held[name] for name in names))
+        room = {name: max(0, cap - self.amounts[name] - self.held[name]) for name in weights}
+        money_left = Fraction(sum(self.held[name] for name in names))
         weight_left = sum(weights.values())
         extra = {}
-        for name in sorted(weights, key=lambda name: room[name] / weights[name]):  # the first to meet the cap first
-            extra[name] = min(left * weights[name] / weight_left, Fraction(room[name]))
-            left -= extra[name]
+        # Water-filling: the parties come in the order in which they meet the cap, so what one cannot take passes to
+        # those after it, and one pass is enough.
+        for name in sorted(weights, key=lambda name: room[name] / weights[name]):
+            offered = money_left * weights[name] / weight_left
+            extra[name] = min(offered, Fraction(room[name]))
+            money_left -= extra[name]
             weight_left -= weights[name]
-        amounts = self.amounts | {name: self.amounts[name] + units for name, units in rounded(extra).items()}
-        return Units(amounts, self.held | dict.fromkeys(names, 0))
+        paid = {name: self.amounts[name] + units for name, units in round_by_largest_remainder(extra).items()}
+        return Units(self.amounts | paid, self.held | dict.fromkeys(names, 0))

@@ -11,6 +11,7 @@ Amount = str | int | Decimal
 
 
 def decimal_places(currency: str) -> int:
+    """The decimal places that ISO 4217 gives a currency: 2 for "EUR", 0 for "JPY". Raises InputError if it has none."""
     try:
         exponent: int | None = Currency(currency).exponent
     except ValueError:
@@ -21,20 +22,31 @@ def decimal_places(currency: str) -> int:
 
 
 def to_units(amount: Amount, currency: str, what: str = "An amount") -> int:
-    """The amount in cents, or whatever the currency's smallest unit is. It may not be negative."""
+    """The amount in cents, or whatever the currency's smallest unit is.
+
+    Raises
+    ------
+    InputError
+        If the amount is negative, is not a plain number, or has more decimal places than the currency. The message
+        begins with `what`.
+    """
     digits = decimal_places(currency)
-    plain = isinstance(amount, Decimal) and abs(amount.adjusted()) < 40
+    # A Decimal such as 5E+5 is written out in full, unless its exponent would make the text huge.
+    can_write_out = isinstance(amount, Decimal) and abs(amount.adjusted()) < 40
+    text = f"{amount:f}" if can_write_out else str(amount).strip()
     # A whole float prints as "500000.0", whose decimal place a currency without minor units would refuse.
-    text = re.sub(r"\.0$", "", f"{amount:f}" if plain else str(amount).strip())
+    text = text.removesuffix(".0")
     match = re.fullmatch(r"([0-9]{1,18})(?:\.([0-9]+))?", text)
     if not match or len(match[2] or "") > digits:
         raise InputError(
             f"{what} must be a positive number with no thousands separators and at most {digits} decimal "
             f"places for {currency}, such as '500000', got {text!r:.40}."
         )
-    return int(match[1] + (match[2] or "").ljust(digits, "0"))
+    whole, decimals = match.groups(default="")
+    return int(whole + decimals.ljust(digits, "0"))
 
 
 def from_units(units: int, currency: str) -> Decimal:
+    """Minor units as an amount with all of the currency's decimal places."""
     # Built from text, so that the caller's decimal context cannot round it.
     return Decimal(f"{units}e-{decimal_places(currency)}")

@@ -2,31 +2,31 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass, field, fields
+from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Literal, get_args
+from inspect import signature
+from typing import Any
 
 import tomli_w
+from pydantic import ValidationError
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.flags import HOLDS, Flag
 from drdv_fl.definitions.limits import Basis, Decision
-from drdv_fl.definitions.spelling import one_of, with_known_keys
+from drdv_fl.definitions.spelling import with_known_keys
 from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
+from drdv_fl.rewards.terms import Absent, Terms, percent
 from drdv_fl.storage.documents import read_toml
 from drdv_fl.storage.files import PathLike
-
-Absent = Literal["reserve", "share"]
 
 KIND = "drdv-fl policy"
 VERSIONS = (1, 2)  # the second adds `flagged`
 
 
-@dataclass(frozen=True)
-class RewardPolicy:
+@dataclass(frozen=True, init=False)
+class RewardPolicy(Terms):
     """How much is paid out, in what currency and on what terms. One that cannot be met is refused.
 
     Parameters
@@ -48,38 +48,46 @@ class RewardPolicy:
     flagged : "reserve", "release", "share" or mapping
         What becomes of the money that a flag holds: it stays in reserve until a person decides, it is paid to its
         party all the same, or the others share it. A mapping decides by status, such as {"overlap": "release"}.
+
+    Raises
+    ------
+    InputError
+        If a term is mistyped or cannot be met. The message names the term and the cause.
     """
 
-    budget: Amount
-    currency: str
-    basis: Basis = "drge"
-    _: KW_ONLY
-    pools: Mapping[str, Any] | None = field(default=None, hash=False)
-    base_fee: Amount = 0
-    floor: Amount = 0
-    cap: Amount | None = None
-    absent: Absent = "reserve"
-    flagged: Decision | Mapping[str, Decision] = field(default="reserve", hash=False)
+    # Without this, `help` and `inspect` would show the keyword-only signature that pydantic gives `Terms`.
+    __signature__ = None
 
-    def __post_init__(self) -> None:
-        def put(name: str, value: Any) -> None:
-            object.__setattr__(self, name, value)
-
-        put("currency", str(self.currency).strip().upper())
-        put("basis", one_of(self.basis, get_args(Basis), "basis"))
-        put("absent", one_of(self.absent, get_args(Absent), "absent"))
-        put("flagged", _decisions(self.flagged))
-        put("budget", self.amount(to_units(self.budget, self.currency, "budget")))
-        if not self.budget:
-            raise InputError("budget must be more than 0.")
-        for name in ("base_fee", "floor", "cap"):
-            if (value := getattr(self, name)) is not None or name != "cap":
-                part = str(value).strip().endswith("%") and int(_part(value, name) * self.minor_units)
-                put(name, self.amount(to_units(value, self.currency, name) if part is False else part))
-        if self.pools is not None:
-            if self.basis != "drge":
-                raise InputError("Give either basis or pools, not both.")
-            put("pools", _pools(self.pools))
+    def __init__(
+        self,
+        budget: Amount,
+        currency: str,
+        basis: Basis = "drge",
+        *,
+        pools: Mapping[str, Any] | None = None,
+        base_fee: Amount = 0,
+        floor: Amount = 0,
+        cap: Amount | None = None,
+        absent: Absent = "reserve",
+        flagged: Decision | Mapping[str, Decision] = "reserve",
+    ) -> None:
+        given: dict[str, Any] = {
+            "budget": budget,
+            "currency": currency,
+            "basis": basis,
+            "pools": pools,
+            "base_fee": base_fee,
+            "floor": floor,
+            "cap": cap,
+            "absent": absent,
+            "flagged": flagged,
+        }
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            # Pydantic wraps what the checks raise. Callers get the first fault in that check's own words.
+            cause = error.errors()[0]["ctx"]["error"]
+            raise InputError(str(cause)) from None
         if self.most < max(self.least, 1):
             raise InputError(f"cap must be above 0, and no lower than floor and base_fee. Got {self.cap}.")
         if 2 * self.least > self.minor_units:
@@ -95,28 +103,36 @@ class RewardPolicy:
 
     @classmethod
     def from_terms(cls, terms: Mapping[str, Any]) -> "RewardPolicy":
-        known = ["kind", "version", *(item.name for item in fields(cls))]
-        given = with_known_keys(terms, known)
-        if (kind := given.pop("kind", KIND)) != KIND:
+        """The policy with these arguments, as a file or `terms` gives them. `kind` and `version` may be among them."""
+        given = with_known_keys(terms, ["kind", "version", *signature(cls).parameters])
+        kind = given.pop("kind", KIND)
+        if kind != KIND:
             raise InputError(f"kind must be {KIND!r}, got {kind!r:.40}.")
-        if (version := given.pop("version", 1)) not in VERSIONS:
+        version = given.pop("version", 1)
+        if version not in VERSIONS:
             raise InputError(f"version must be 1 or 2 for this release, got {version!r:.40}.")
-        if missing := [key for key in ("budget", "currency") if key not in given]:
-            raise InputError(f"It has no {missing[0]}. Keys go at the top of the file, before [pools].")
+        for key in ("budget", "currency"):
+            if key not in given:
+                raise InputError(f"It has no {key}. Keys go at the top of the file, before [pools].")
         for key in ("base_fee", "floor", "cap"):
-            if isinstance(value := given.get(key), Decimal) and 0 < float(value) < 1:
+            value = given.get(key)
+            if isinstance(value, Decimal) and 0 < float(value) < 1:
                 raise InputError(f'{key} = {value} may be a part or an amount. Write "{value:%}" or "{value}".')
         return cls(**given)
 
     @property
     def terms(self) -> dict[str, Any]:
         """Every term in one spelling, as text."""
-        names = ("budget", "currency", "base_fee", "floor", "cap", "absent")
-        pools = {basis: percent(part) for basis, part in self.weights.items()}
-        given = {name: str(value) for name in names if (value := getattr(self, name)) is not None}
-        terms = {"kind": KIND, "version": 1, **given, "pools": pools}
-        # A policy without the later term stays at version 1, and so keeps the hash that its parties signed.
-        return terms if self.flagged == "reserve" else terms | {"version": 2, "flagged": self.flagged}
+        terms: dict[str, Any] = {"kind": KIND, "version": 1}
+        for name in ("budget", "currency", "base_fee", "floor", "cap", "absent"):
+            value = getattr(self, name)
+            if value is not None:
+                terms[name] = str(value)
+        terms["pools"] = {basis: percent(part) for basis, part in self.weights.items()}
+        # A policy that does not use `flagged` stays at version 1, and so keeps the hash that its parties signed.
+        if self.flagged != "reserve":
+            terms |= {"version": 2, "flagged": self.flagged}
+        return terms
 
     @property
     def fingerprint(self) -> str:
@@ -124,16 +140,20 @@ class RewardPolicy:
         return hashlib.sha256(json.dumps(self.terms, sort_keys=True).encode()).hexdigest()
 
     def to_toml(self) -> str:
+        """The text of a file that `load` reads as an equal policy."""
         return tomli_w.dumps(self.terms)
 
     def decision(self, flags: Iterable[Flag]) -> Decision:
-        """What becomes of the money that is held for a party with these `flags`. It is kept unless all agree."""
+        """What becomes of the money that is held for a party with these `flags`.
+
+        It stays in reserve unless the policy gives every one of them the same decision.
+        """
         by_flag = self.flagged if isinstance(self.flagged, Mapping) else dict.fromkeys(HOLDS, self.flagged)
         decisions = {by_flag.get(flag, "reserve") for flag in flags}
         return decisions.pop() if len(decisions) == 1 else "reserve"
 
     def check_parties(self, count: int) -> None:
-        """Refuse terms that `count` parties cannot meet."""
+        """Raise InputError if the floors of `count` parties pass the budget, or their caps do not reach it."""
         if count * self.least > self.minor_units:
             raise InputError(
                 f"The floor or base_fee of {self.amount(self.least)} for each of {count} parties is more than the "
@@ -144,11 +164,12 @@ class RewardPolicy:
 
     @property
     def weights(self) -> dict[str, Fraction]:
-        """The part that goes by each basis."""
+        """The part of the pot that goes by each basis. The parts add up to 1."""
         return dict(self.pools or {self.basis: Fraction(1)})
 
     @property
     def needs_semivalues(self) -> bool:
+        """Whether a basis needs the values of whole parties, which take a model for each coalition."""
         return not self.weights.keys().isdisjoint({"shapley", "banzhaf", "leave-one-out"})
 
     @property
@@ -158,6 +179,7 @@ class RewardPolicy:
 
     @property
     def digits(self) -> int:
+        """The currency's number of decimal places."""
         return decimal_places(self.currency)
 
     @property
@@ -172,48 +194,13 @@ class RewardPolicy:
 
     @property
     def most(self) -> int:
+        """The most minor units that a party can get: the cap, or else the budget."""
         return self.minor_units if self.cap is None else self.units(self.cap)
 
     def units(self, amount: Amount) -> int:
+        """An amount of the policy's currency in minor units: EUR 12.50 is 1250."""
         return to_units(amount, self.currency)
 
     def amount(self, minor_units: int) -> Decimal:
+        """Minor units as an amount of the policy's currency: 1250 is EUR 12.50."""
         return from_units(minor_units, self.currency)
-
-
-def percent(part: Fraction) -> str:
-    whole, millionths = divmod(int(part * 10**8), 10**6)
-    return f"{whole}.{millionths:06}".rstrip("0").rstrip(".") + "%"
-
-
-def _part(value: Any, what: str) -> Fraction:
-    """A number such as 0.8 or "80%", exactly."""
-    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,6})?) ?(%?)", str(value).strip())
-    part = value if isinstance(value, Fraction) else match and Fraction(match[1]) / (100 if match[2] else 1)
-    if part is None or not 0 <= part <= 1 or 10**8 % part.denominator:
-        raise InputError(
-            f"{what} must be from 0 to 1, or from '0%' to '100%', with at most 6 decimals. Got {value!r:.40}."
-        )
-    return Fraction(part)
-
-
-def _decisions(flagged: Any) -> Any:
-    """`flagged` in one spelling: a word if it is the same for every status, and else those that differ from reserve."""
-    choices = get_args(Decision)
-    if not isinstance(flagged, Mapping):
-        return one_of(flagged, choices, "flagged")
-    given = with_known_keys(flagged, sorted(flag.value for flag in HOLDS), "A key of flagged")
-    decisions = {flag: one_of(word, choices, f"flagged for {flag}") for flag, word in sorted(given.items())}
-    if len(words := {decisions.get(flag, "reserve") for flag in HOLDS}) == 1:
-        return words.pop()
-    return {flag: word for flag, word in decisions.items() if word != "reserve"}
-
-
-def _pools(pools: Any) -> dict[str, Fraction]:
-    if not isinstance(pools, Mapping):
-        raise InputError("pools must map each basis to its part, such as {'drge': '80%', 'equal': '20%'}.")
-    parts = with_known_keys(pools, get_args(Basis), "A key of pools")
-    found = {name: _part(part, f"The pool {name!r}") for name, part in sorted(parts.items())}
-    if sum(found.values()) != 1:
-        raise InputError(f"pools must add up to 100%, got {float(sum(found.values())):.4%}.")
-    return {name: part for name, part in found.items() if part}

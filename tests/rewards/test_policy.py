@@ -1,4 +1,7 @@
 import decimal
+import inspect
+import pickle
+from dataclasses import FrozenInstanceError, replace
 from decimal import Decimal
 
 import pytest
@@ -97,3 +100,32 @@ def test_a_doubtful_budget_is_refused(budget):
 def test_an_unknown_currency_or_basis_is_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         RewardPolicy(**{"budget": 1, "currency": "EUR", **settings})
+
+
+def test_a_policy_is_a_value_that_cannot_be_changed():
+    by_position = RewardPolicy(100, "eur", "Shapley")
+    by_keyword = RewardPolicy(basis="shapley", currency="EUR", budget="100.00")
+    assert len({by_position, by_keyword, POLICY, pickle.loads(pickle.dumps(POLICY))}) == 2
+    assert replace(POLICY, cap="50%").cap == Decimal("250000.25")
+    for name in ("budget", "budgett"):
+        with pytest.raises(FrozenInstanceError):
+            setattr(POLICY, name, 1)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ({"currency": "EURO", "cap": "50%"}, "currency must be an ISO 4217 code such as 'EUR', got 'EURO'."),
+        ({"budget": 0, "floor": "1%"}, "budget must be more than 0."),
+        ({"basis": "rows", "pools": {"drge": 1}}, "Give either basis or pools, not both."),
+    ],
+)
+def test_the_message_is_the_first_fault_alone(terms, message):
+    with pytest.raises(InputError) as raised:
+        RewardPolicy(**{"budget": 100, "currency": "EUR"} | terms)
+    assert str(raised.value) == message
+
+
+def test_the_signature_shows_which_terms_may_be_given_by_position():
+    parameters = inspect.signature(RewardPolicy).parameters.values()
+    assert [x.name for x in parameters if x.kind is x.POSITIONAL_OR_KEYWORD] == ["budget", "currency", "basis"]
