@@ -16,15 +16,27 @@ from drdv_fl.ledger.ledger import COPY, ENTRIES, SUMMARIES
 from drdv_fl.ledger.scores import EARLIER_RULES
 from drdv_fl.ledger.signed import MAX_BYTES, sha256
 from drdv_fl.ledger.standing import Receipt, Standing
-from drdv_fl.report.manifest import MANIFEST, PAYMENTS, PAYOUTS, POLICY, Manifest, own_files
+from drdv_fl.report.manifest import MANIFEST, PAYMENTS, PAYOUTS, POLICY, Manifest, output_files
 from drdv_fl.report.spreadsheet import safe_cell
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.storage.files import PathLike, read_bounded
 
+_PAYMENT_COLUMNS = ("party", "amount", "payee", "idempotency_key")
+
 
 @dataclass(frozen=True)
 class Verdict:
-    """In sentences: what was checked and held, what to bear in mind, and what was asked for and could not be done."""
+    """The result of a check that found no fault, in sentences.
+
+    Attributes
+    ----------
+    checked : list of str
+        What was checked and found to be true.
+    cautions : list of str
+        What the checks cannot show.
+    unchecked : list of str
+        What was asked for and could not be checked.
+    """
 
     checked: list[str]
     cautions: list[str]
@@ -38,48 +50,59 @@ def verify(
 
     Parameters
     ----------
+    path : path
+        The folder, or the receipt's file.
     key : path or None
         The ledger's public key, obtained by another route than the folder.
     audit : path or None
         The folder of signed summaries. With it, the shares are computed again.
     receipts : paths
-        Receipts that the ledger must bear out.
+        Receipts that the ledger must match. Only these show that entries were removed from its end.
+
+    Returns
+    -------
+    Verdict
+        What was checked, and what was not.
 
     Raises
     ------
     VerificationError
         At the first thing that fails, with its entry.
     """
-    target, trusted, verdict = Path(path).expanduser(), key and PublicKey.load(key), Verdict([], [], [])
-    extra = list(receipts)
+    target = Path(path).expanduser()
+    trusted = PublicKey.load(key) if key else None
+    receipt_paths = [Path(receipt) for receipt in receipts]
+    verdict = Verdict([], [], [])
     if not target.exists():
         raise InputError(f"There is no {str(path)!r}.")
     if target.is_file():
-        if audit or extra:
+        if audit or receipt_paths:
             raise InputError("Summaries and further receipts can be checked only against a folder.")
-        receipt = _receipt(target)
+        receipt = _read_receipt(target)
         verdict.checked.append(_describe(receipt))
-        signer, rehearsal = receipt.signer, receipt.rehearsal
+        signer = receipt.signer
+        rehearsal = receipt.rehearsal
     else:
-        book = _folder(target, verdict)
-        for other in extra:
-            _bear_out(book, Path(other), verdict)
-        _shares(book, audit, verdict)
-        signer, rehearsal = book.entries[0].signer, any(d.allocation.valuation.rehearsal for d in book.drafts.values())
-        if not extra:
+        book = _check_folder(target, verdict)
+        for receipt_path in receipt_paths:
+            _check_receipt(book, receipt_path, verdict)
+        _check_shares(book, audit, verdict)
+        signer = book.entries[0].signer
+        rehearsal = any(draft.allocation.valuation.rehearsal for draft in book.drafts.values())
+        if not receipt_paths:
             verdict.cautions.append("Entries removed from the end would show only against a later receipt (--receipt).")
-    _signer(signer, trusted or None, verdict)
+    _check_signer(signer, trusted, verdict)
     if rehearsal:
         verdict.cautions.append("It holds a rehearsal, which is not for payment.")
     return verdict
 
 
-def _folder(folder: Path, verdict: Verdict) -> Book:
-    is_output = any(own_files(folder))
+def _check_folder(folder: Path, verdict: Verdict) -> Book:
+    is_output = any(output_files(folder))
     book = read_chain(folder / (COPY if is_output else ENTRIES))
     if not book.entries:
         raise VerificationError(f"Ledger entry 1 is missing: {str(folder)!r} holds no ledger.")
-    verdict.checked.append(f"The ledger is whole up to entry {len(book.entries)}: each is signed and follows the last.")
+    verdict.checked.append(f"The ledger is intact up to entry {len(book.entries)}: each is signed and in its place.")
     verdict.checked.append("Every amount and payment follows exactly from the recorded shares and policy.")
     for period, draft in book.latest.items():
         state = "approved" if book.approved.get(period) is draft else "a draft that is not approved"
@@ -88,15 +111,17 @@ def _folder(folder: Path, verdict: Verdict) -> Book:
         name = f" for period {draft.allocation.period!r}" if period else ""
         verdict.checked.append(f"The latest allocation{name} is entry {draft.number}, {state}.{members}")
     if is_output:
-        _outputs(folder, book, verdict)
+        _check_outputs(folder, book, verdict)
     return book
 
 
-def _outputs(folder: Path, book: Book, verdict: Verdict) -> None:
+def _check_outputs(folder: Path, book: Book, verdict: Verdict) -> None:
     with _failing(f"{MANIFEST}, which lists the files of entry {len(book.entries)},"):
         manifest, _ = Manifest.read(folder / MANIFEST)
-    standing = _pinned(book, manifest.entry, manifest.entry_hash, manifest.signer, MANIFEST)
-    allocation, present, files = standing.draft.allocation, set(own_files(folder)), {}
+    standing = _entry_named_by(book, manifest.entry, manifest.entry_hash, manifest.signer, MANIFEST)
+    allocation = standing.draft.allocation
+    present = set(output_files(folder))
+    files = {}
     for name in sorted({*manifest.files, *present, PAYOUTS, POLICY} - {MANIFEST}):
         with _failing(f"{name!r}, a file of entry {manifest.entry},"):
             if name not in present:
@@ -107,37 +132,49 @@ def _outputs(folder: Path, book: Book, verdict: Verdict) -> None:
             if sha256(files[name]) != manifest.files[name]:
                 raise InputError("it was changed after it was signed")
 
-    # A signature shows only who wrote a file, so those that money follows are compared with the ledger too.
+    # A signature shows only who wrote a file, so the files that people pay from are compared with the ledger too.
     payouts = [(name, amount, "", "") for name, amount in allocation.amounts.items()]
-    payments = [(p.party, p.amount, p.payee, p.idempotency_key) for p in standing.payments.values()]
+    payments = [
+        (payment.party, payment.amount, payment.payee, payment.idempotency_key)
+        for payment in standing.payments.values()
+    ]
     for name, rows in ((PAYOUTS, payouts), (PAYMENTS, payments)):
         with _failing(f"{name!r}, a file of entry {manifest.entry},"):
-            _same_rows(files.get(name, b""), rows)
+            _check_csv(files.get(name, b""), rows)
     with _failing(f"{POLICY!r}, a file of entry {manifest.entry},"):
         if RewardPolicy.load(folder / POLICY).fingerprint != allocation.policy.fingerprint:
             raise InputError("it is not the policy that the entry records")
     verdict.checked.append(f"The {len(files)} files of entry {manifest.entry} are unchanged, and match its amounts.")
 
 
-def _same_rows(data: bytes, expected: Iterable[tuple[str, Decimal, str, str]]) -> None:
+def _check_csv(data: bytes, expected: Iterable[tuple[str, Decimal, str, str]]) -> None:
+    """The file must have the `expected` rows of `_PAYMENT_COLUMNS`, in any order. A missing column counts as empty."""
+    mismatch = InputError("its amounts or payees are not the entry's")
+    wanted = []
+    for cells in expected:
+        wanted.append([safe_cell(str(cell)) for cell in cells])
     try:
-        rows = csv.DictReader(io.StringIO(data.decode(), newline=""))
-        found = sorted([row.get(name, "") for name in ("party", "amount", "payee", "idempotency_key")] for row in rows)
+        found = []
+        for row in csv.DictReader(io.StringIO(data.decode(), newline="")):
+            found.append([row.get(column, "") for column in _PAYMENT_COLUMNS])
+        found.sort()
     except (ValueError, TypeError, csv.Error):
-        found = [[]]
-    if found != sorted([safe_cell(str(cell)) for cell in row] for row in expected):
-        raise InputError("its amounts or payees are not the entry's")
+        raise mismatch from None
+    if found != sorted(wanted):
+        raise mismatch
 
 
-def _bear_out(book: Book, path: Path, verdict: Verdict) -> None:
-    receipt = _receipt(path)
-    standing = _pinned(book, receipt.entry, receipt.entry_hash, receipt.signer, f"the receipt of {receipt.party!r}")
+def _check_receipt(book: Book, path: Path, verdict: Verdict) -> None:
+    receipt = _read_receipt(path)
+    source = f"the receipt of {receipt.party!r}"
+    standing = _entry_named_by(book, receipt.entry, receipt.entry_hash, receipt.signer, source)
     if receipt.party not in standing.draft.allocation.amounts or standing.receipt(receipt.party) != receipt:
         raise VerificationError(f"The receipt of {receipt.party!r} has other figures than entry {receipt.entry}.")
-    verdict.checked.append(f"The ledger bears out the receipt of {receipt.party!r} for entry {receipt.entry}.")
+    verdict.checked.append(f"The ledger matches the receipt of {receipt.party!r} for entry {receipt.entry}.")
 
 
-def _pinned(book: Book, number: int, digest: str, signer: Identity, source: str) -> Standing:
+def _entry_named_by(book: Book, number: int, digest: str, signer: Identity, source: str) -> Standing:
+    """The ledger as of entry `number`, if that has the hash and the signer that `source`, a signed file, gives."""
     if signer != book.entries[0].signer:
         raise VerificationError(f"Another key signed {source} than ledger entry 1.")
     if number > len(book.entries):
@@ -151,7 +188,7 @@ def _pinned(book: Book, number: int, digest: str, signer: Identity, source: str)
         return Standing.of(book, number)
 
 
-def _shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:
+def _check_shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:
     if audit is None:
         verdict.cautions.append("The shares were taken as recorded. With the summaries (--audit), they are recomputed.")
         return
@@ -159,12 +196,16 @@ def _shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:
     from drdv_fl.ledger.replies import stored_replies
 
     folder = Path(audit).expanduser()
-    folder = folder / SUMMARIES if (folder / SUMMARIES).is_dir() else folder
-    for draft in (draft for draft in book.drafts.values() if not draft.corrections):
+    if (folder / SUMMARIES).is_dir():
+        folder = folder / SUMMARIES
+    for draft in book.drafts.values():
+        if draft.corrections:  # it has the scores of the draft that it corrects
+            continue
         if draft.origin.sources is None:
             verdict.unchecked.append(f"Entry {draft.number} was recorded without summaries to compute its shares from.")
             continue
-        if release := EARLIER_RULES.get(draft.origin.rule):
+        release = EARLIER_RULES.get(draft.origin.rule)
+        if release:
             with _failing(f"Ledger entry {draft.number}"):
                 for server_round in draft.valuations:
                     stored_replies(draft, server_round, folder)
@@ -182,11 +223,11 @@ def _shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:
         )
 
 
-def _signer(signer: Identity, trusted: Identity | None, verdict: Verdict) -> None:
+def _check_signer(signer: Identity, trusted: Identity | None, verdict: Verdict) -> None:
     if trusted is None:
         verdict.cautions.insert(
             0,
-            f"Only its own key was at hand, {signer.signing_key}. Whoever could replace the files could replace that "
+            f"Only its own key was available, {signer.signing_key}. Whoever could replace the files could replace that "
             "key too, so this does not show who signed them. Bring the ledger's public key by another route (--key).",
         )
     elif trusted.signing_key != signer.signing_key:
@@ -197,7 +238,7 @@ def _signer(signer: Identity, trusted: Identity | None, verdict: Verdict) -> Non
         verdict.checked.append(f"It is signed by the key that you brought, that of {trusted.name!r}.")
 
 
-def _receipt(path: Path) -> Receipt:
+def _read_receipt(path: Path) -> Receipt:
     with _failing(f"The receipt {str(path)!r}"):
         return Receipt.read(path)[0]
 
@@ -212,6 +253,7 @@ def _describe(receipt: Receipt) -> str:
 
 @contextmanager
 def _failing(subject: str) -> Iterator[None]:
+    """Turn an InputError, which gives a bare cause, into a VerificationError that names its `subject`."""
     try:
         yield
     except InputError as error:

@@ -4,27 +4,27 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from drdv_fl.ledger.standing import Standing
+from drdv_fl.methods.registry import words_for
 from drdv_fl.rewards.allocation import Allocation
+from drdv_fl.rewards.terms import percent
 
 REHEARSAL = "REHEARSAL: the keys and the secret come from a public seed. These amounts are not for payment."
+# The basis "deviation" pays by the method's own score, so the method words it.
 BASES = {
     "drge": "what each party's patients add to the shared model",
-    "deviation": "plain model deviation",
     "leave-one-out": "the rise in error when a party is left out",
     "shapley": "plain Shapley values",
     "banzhaf": "plain Banzhaf values",
     "equal": "an equal split",
     "rows": "row counts",
 }
-# What a valuation's `deviation` holds under each method.
-SCORE_NAMES = {"deviation": "Deviation", "data-oob": "Data-OOB value"}
-WEAK_EVIDENCE = 1 / 3
+WEAK_EVIDENCE = 1 / 3  # below this, the labels are said to show too little signal
 ALIKE_RATES = 0.1  # rates that differ by less than this are called alike
 
 
 @dataclass(frozen=True)
 class Line:
-    """One party's figures. The field names are the columns of payouts.csv."""
+    """One party's figures. The field names are the columns of payouts.csv, which docs/outputs.md explains."""
 
     party: str
     rows: int
@@ -54,96 +54,121 @@ class Line:
 
 def lines(allocation: Allocation) -> list[Line]:
     """A line for every party, largest amount first."""
-    v, policy = allocation.valuation, allocation.policy
-    status, reasons = v.status, v.reasons
-    pot = policy.minor_units - sum(policy.units(allocation.held[name]) for name in v.absent)
-    valued, rows = sum(map(bool, v.rows.values())), sum(v.rows.values())
+    valuation = allocation.valuation
+    policy = allocation.policy
+    status = valuation.status
+    reasons = valuation.reasons
+    held_for_absent = sum(policy.units(allocation.held[name]) for name in valuation.absent)
+    pot = policy.minor_units - held_for_absent
+    valued_count = sum(map(bool, valuation.rows.values()))
+    total_rows = sum(valuation.rows.values())
     return [
         Line(
             party=name,
-            rows=v.rows[name],
+            rows=valuation.rows[name],
             share=allocation.shares[name],
             amount=allocation.amounts[name],
             currency=policy.currency,
             status=status[name],
             reason=reasons[name],
-            deviation=v.deviation[name],
-            drge_gain=v.drge_gain[name],
-            gain_error=v.gain_error[name],
-            agreement=v.agreement[name],
-            neutral_share=v.neutral_shares[name],
-            evidence=v.evidence if "drge" in policy.weights else None,
+            deviation=valuation.deviation[name],
+            drge_gain=valuation.drge_gain[name],
+            gain_error=valuation.gain_error[name],
+            agreement=valuation.agreement[name],
+            neutral_share=valuation.neutral_shares[name],
+            evidence=valuation.evidence if "drge" in policy.weights else None,
             basis=policy.label,
             period=allocation.period,
-            mode="rehearsal" if v.rehearsal else "roster",
+            mode="rehearsal" if valuation.rehearsal else "roster",
             held=allocation.held[name],
             low=allocation.intervals[name][0] if allocation.intervals else None,
             high=allocation.intervals[name][1] if allocation.intervals else None,
-            counted_rows=v.counted_rows[name],
-            information=v.information[name],
-            quality=v.quality[name],
-            if_equal=policy.amount(pot * bool(v.rows[name]) // valued),
-            if_by_rows=policy.amount(pot * v.rows[name] // rows),
+            counted_rows=valuation.counted_rows[name],
+            information=valuation.information[name],
+            quality=valuation.quality[name],
+            if_equal=policy.amount(pot * bool(valuation.rows[name]) // valued_count),
+            if_by_rows=policy.amount(pot * valuation.rows[name] // total_rows),
         )
         for name in sorted(allocation.amounts, key=lambda name: (-allocation.amounts[name], name))
     ]
 
 
-def bases(allocation: Allocation) -> dict[str, str]:
-    """Each basis in words."""
-    words = dict(BASES)
-    if allocation.valuation.method == "data-oob":
-        words["deviation"] = "plain Data-OOB values"
+def _basis_words(allocation: Allocation) -> dict[str, str]:
+    """Each basis in words that complete "Pay follows ..."."""
+    words = BASES | {"deviation": words_for(allocation.valuation.method).score_basis}
     if allocation.valuation.rule == 1:
         words["drge"] = "rule 1, of size, label quality and gain"
     return words
 
 
+def pay_follows(allocation: Allocation) -> str:
+    """The policy's basis in words, or each of its pools with its percentage."""
+    words = _basis_words(allocation)
+    weights = allocation.policy.weights
+    if len(weights) == 1:
+        return words[allocation.policy.label]
+    return "; ".join(f"{words[basis]} ({percent(part)})" for basis, part in weights.items())
+
+
 def evidence_statement(allocation: Allocation) -> str:
-    """How far the evidence carried the split, and how far it fell back to neutral."""
+    """Sentences on how much of the split follows the scores, and how much fell back to the neutral split."""
+    valuation = allocation.valuation
     weights = allocation.policy.weights
     if "drge" not in weights:
-        named = " and ".join(bases(allocation)[basis] for basis in weights)
-        harm = " Deviation also rewards data that harms the model." * (BASES["deviation"] in named)
-        return f"Pay follows {named}, with no fallback to a neutral split. That is easier to game.{harm}"
-    v = allocation.valuation
-    percent = round(100 * v.evidence)
-    pool = " by the default rule" * (len(weights) > 1)
-    neutral = "equal pay for real labels" if v.rule == 1 else "the same rate for every party's information"
-    text = f"Evidence carried {percent}% of the split{pool}. The other {100 - percent}% fell back to {neutral}."
-    if v.evidence < WEAK_EVIDENCE:
+        return _plain_basis_statement(allocation)
+    carried = round(100 * valuation.evidence)
+    pool = " by the default rule" if len(weights) > 1 else ""
+    neutral = "equal pay for real labels" if valuation.rule == 1 else "the same rate for every party's information"
+    text = f"Evidence carried {carried}% of the split{pool}. The other {100 - carried}% fell back to {neutral}."
+    if valuation.evidence < WEAK_EVIDENCE:
         return f"{text} The labels show too little signal to tell the parties apart."
-    rates = [v.quality[name] for name in v.judges]
-    if v.rule > 1 and max(rates) - min(rates) < ALIKE_RATES:
+    rates = [valuation.quality[name] for name in valuation.judges]
+    if valuation.rule > 1 and max(rates) - min(rates) < ALIKE_RATES:
         return f"{text} The {len(rates)} scored parties earn about the same rate, so pay follows their information."
     return text
 
 
+def _plain_basis_statement(allocation: Allocation) -> str:
+    weights = allocation.policy.weights
+    words = _basis_words(allocation)
+    named = " and ".join(words[basis] for basis in weights)
+    text = f"Pay follows {named}, with no fallback to a neutral split. That is easier to game."
+    warning = words_for(allocation.valuation.method).score_basis_warning
+    return f"{text} {warning}" if warning and "deviation" in weights else text
+
+
 def reserve_statements(allocation: Allocation) -> list[str]:
-    """What is in reserve and why, and who shares rows with whom. Empty if there is nothing to say."""
-    v, policy = allocation.valuation, allocation.policy
-    statements = [
-        f"{name} and {other} share about {rows:,} rows."
-        for name, others in v.overlaps.items()
-        for other, rows in sorted(others.items())
-        if name < other
-    ]
-    absent = sum(policy.units(allocation.held[name]) for name in v.absent)
+    """Sentences on who shares rows with whom, and on what is in reserve and why. Empty if there is nothing to say."""
+    valuation = allocation.valuation
+    policy = allocation.policy
+    statements = []
+    for name, others in valuation.overlaps.items():
+        for other, rows in sorted(others.items()):
+            if name < other:  # each pair is listed under both of its parties
+                statements.append(f"{name} and {other} share about {rows:,} rows.")
+
+    absent = sum(policy.units(allocation.held[name]) for name in valuation.absent)
     flagged = sum(map(policy.units, allocation.held.values())) - absent
     parts = {
         "is held for parties that could not be valued, in equal parts": absent,
         "is held until a person releases it to the flagged parties, or shares it among the others": flagged,
         "stays in reserve and is due to nobody": policy.units(allocation.reserve) - absent - flagged,
     }
-    return statements + [f"{policy.currency} {policy.amount(units):,} {why}." for why, units in parts.items() if units]
+    for why, units in parts.items():
+        if units:
+            statements.append(f"{policy.currency} {policy.amount(units):,} {why}.")
+    return statements
 
 
 def state(allocation: Allocation, standing: Standing | None) -> str:
-    return "what-if" if allocation.what_if else "approved" if standing and standing.approval else "draft"
+    """One of "what-if", "approved" and "draft". `standing` is None for an allocation that is in no ledger."""
+    if allocation.what_if:
+        return "what-if"
+    return "approved" if standing and standing.approval else "draft"
 
 
 def stamps(allocation: Allocation, standing: Standing | None) -> list[str]:
-    """What a reader must know before any amount."""
+    """The notices that come before any amount: whether it is a rehearsal, and whether it is approved."""
     if allocation.what_if:
         text = "WHAT-IF DRAFT: the parties did not sign this policy. These amounts are not for payment."
     elif standing is None:
@@ -153,4 +178,4 @@ def stamps(allocation: Allocation, standing: Standing | None) -> list[str]:
     else:
         entry = standing.entry
         text = f"APPROVED by {standing.approval.by} on {entry.time[:10]}, as ledger entry {entry.number}."
-    return [REHEARSAL] * allocation.valuation.rehearsal + [text]
+    return [REHEARSAL, text] if allocation.valuation.rehearsal else [text]

@@ -18,7 +18,10 @@ from drdv_fl.storage.files import PathLike, writable_folder, write_new
 
 
 def prepare_folder(out: PathLike, reserved: Sequence[str] = names.NAMES) -> Path:
-    """Create `out`, and make sure before any work is done that the `reserved` names can be written there."""
+    """Create the folder `out` before any work is done, and return its absolute path.
+
+    Raises InputError if it cannot be written to, or already holds one of the `reserved` names.
+    """
     folder = writable_folder(out)
     for name in reserved:
         if (folder / name).exists():
@@ -27,9 +30,19 @@ def prepare_folder(out: PathLike, reserved: Sequence[str] = names.NAMES) -> Path
 
 
 def write_report(allocation: Allocation, out: PathLike, *, notes: Sequence[str] = ()) -> Path:
-    """Write an unsigned draft's report, payouts and statements into the folder `out`, and return its absolute path.
+    """Write an unsigned draft's report, payouts and statements, without a ledger.
 
-    `notes` are sentences about the data, shown at the end of the report. Earlier outputs are never replaced.
+    Parameters
+    ----------
+    out : path
+        The output folder. It is made if need be, and earlier outputs in it are never replaced.
+    notes : sequence of str
+        Sentences about the data, shown at the end of the report.
+
+    Returns
+    -------
+    Path
+        The folder's absolute path.
     """
     folder = prepare_folder(out)
     write_files(folder, _files(allocation, notes, None))
@@ -37,18 +50,34 @@ def write_report(allocation: Allocation, out: PathLike, *, notes: Sequence[str] 
 
 
 def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
-    """Write the outputs of a draft or an approval into `out`, signed so that `verify` can check them.
+    """Write the outputs of a draft or an approval, signed so that `verify` can check them.
 
     Beside what `write_report` writes, these are the receipts, a copy of the ledger, and an approval's payments.
+
+    Parameters
+    ----------
+    entry : int
+        The number of the draft or the approval in `ledger`. The copy of the ledger ends there.
+    out : path
+        The output folder. Earlier outputs in it are never replaced, and the ledger may not lie inside it.
+
+    Returns
+    -------
+    Path
+        The folder's absolute path.
     """
     book = ledger.book()
-    standing, key = Standing.of(book, entry), ledger.key(book)
+    standing = Standing.of(book, entry)
+    draft = standing.draft
+    key = ledger.key(book)
     check_apart(ledger, Path(out).expanduser())
-    folder, draft = prepare_folder(out), standing.draft
-    files = {
-        f"{COPY}/{name}": (ledger.folder / ENTRIES / name).read_bytes() for name in map(entry_name, range(1, entry + 1))
-    }
-    files |= {f"{_stem(name)}.receipt.json": standing.receipt(name).sign(key) for name in draft.allocation.amounts}
+    folder = prepare_folder(out)
+
+    files = {}
+    for name in map(entry_name, range(1, entry + 1)):
+        files[f"{COPY}/{name}"] = (ledger.folder / ENTRIES / name).read_bytes()
+    for party in draft.allocation.amounts:
+        files[f"{_stem(party)}.receipt.json"] = standing.receipt(party).sign(key)
     files[names.PUBLIC_KEY] = key.public().to_toml().encode()
     files |= _files(draft.allocation, draft.origin.notes, standing)
     if standing.approval:
@@ -60,8 +89,12 @@ def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Each file is whole or absent. Those that money follows come last, so they never stand in a folder cut short."""
-    for name in sorted(files, key=lambda name: (name in (names.PAYOUTS, names.PAYMENTS), name != names.POLICY)):
+    """Write new `files`, given by their paths relative to `folder`. After a crash, each is complete or absent.
+
+    The payouts and payments come last, so nobody can pay from a folder whose writing was interrupted.
+    """
+    order = {names.POLICY: -1, names.PAYOUTS: 1, names.PAYMENTS: 1}
+    for name in sorted(files, key=lambda name: order.get(name, 0)):
         (folder / name).parent.mkdir(exist_ok=True)
         write_new(folder / name, files[name])
 

@@ -8,21 +8,32 @@ from drdv_fl.ledger.ledger import COPY
 from drdv_fl.ledger.signed import Signed
 from drdv_fl.storage.documents import Hex32
 
-PAYOUTS, PAYMENTS, REPORT, FIGURES = "payouts.csv", "payments.csv", "report.html", "allocation.json"
-POLICY, PUBLIC_KEY, MANIFEST = "policy.toml", "ledger.pub", "manifest.json"
+PAYOUTS = "payouts.csv"
+PAYMENTS = "payments.csv"
+REPORT = "report.html"
+FIGURES = "allocation.json"
+POLICY = "policy.toml"
+PUBLIC_KEY = "ledger.pub"
+MANIFEST = "manifest.json"
 STATEMENTS = "statements"
 NAMES = (PAYOUTS, REPORT, PAYMENTS, FIGURES, POLICY, PUBLIC_KEY, MANIFEST, STATEMENTS, COPY)
 
 
 class Manifest(Signed):
+    """The ledger entry that an output folder shows, and the SHA-256 of each file by its path in the folder."""
+
     kind: Literal["drdv-fl manifest"] = "drdv-fl manifest"
     entry: int
     entry_hash: Hex32
     files: dict[str, Hex32]
 
 
-def own_files(folder: Path) -> Iterator[str]:
-    """The files under the names that outputs use, but for hidden ones, which file managers add."""
+def output_files(folder: Path) -> Iterator[str]:
+    """The relative path of each file in `folder` that lies under one of `NAMES`.
+
+    Hidden files are left out, because file managers add them.
+    """
     for name in NAMES:
-        paths = (folder / name).glob("[!.]*") if (folder / name).is_dir() else [folder / name]
+        output = folder / name
+        paths = output.glob("[!.]*") if output.is_dir() else [output]
         yield from (path.relative_to(folder).as_posix() for path in paths if path.exists())

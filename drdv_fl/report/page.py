@@ -9,43 +9,45 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from drdv_fl.ledger.standing import Standing
+from drdv_fl.methods.registry import words_for
 from drdv_fl.report import charts
-from drdv_fl.report.content import SCORE_NAMES, bases, evidence_statement, lines, reserve_statements, stamps
+from drdv_fl.report.content import evidence_statement, lines, pay_follows, reserve_statements, stamps
 from drdv_fl.report.workings import measured_rates, workings
 from drdv_fl.rewards.allocation import Allocation
-from drdv_fl.rewards.policy import percent
 
-EARLIER_PERIODS = 3
+EARLIER_PERIODS = 3  # how many of them a page lists
 
 
 def report_html(allocation: Allocation, notes: Sequence[str], standing: Standing | None) -> str:
-    shared = _shared(allocation, standing)
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(
-            shared,
-            evidence=evidence_statement(allocation),
-            reserves=reserve_statements(allocation),
-            scatter=charts.scatter(shared["lines"]),
-            heat=charts.heat_map(shared["lines"], allocation.valuation),
-            notes=notes,
-        )
+    """The report on all parties. `notes` are sentences about the data, and `standing` is None outside a ledger."""
+    context = _context(allocation, standing)
+    template = _environment().get_template("report.html")
+    return template.render(
+        context,
+        evidence=evidence_statement(allocation),
+        reserves=reserve_statements(allocation),
+        scatter=charts.scatter(context["lines"]),
+        heat=charts.heat_map(context["lines"], allocation.valuation),
+        notes=notes,
     )
 
 
 def statements_html(allocation: Allocation, standing: Standing | None) -> dict[str, str]:
-    template, shared = _environment().get_template("statement.html"), _shared(allocation, standing)
-    corrected = {name for correction in shared["corrections"] for name in correction.amounts}
-    return {
-        line.party: template.render(
-            shared, line=line, workings=workings(allocation, line.party, corrected=line.party in corrected)
-        )
-        for line in shared["lines"]
-    }
+    """Each party's statement, by name. None shows another party's figures."""
+    context = _context(allocation, standing)
+    template = _environment().get_template("statement.html")
+    corrected: set[str] = set()
+    for correction in context["corrections"]:
+        corrected.update(correction.amounts)
+    pages = {}
+    for line in context["lines"]:
+        steps = workings(allocation, line.party, corrected=line.party in corrected)
+        pages[line.party] = template.render(context, line=line, workings=steps)
+    return pages
 
 
-def _shared(allocation: Allocation, standing: Standing | None) -> dict[str, Any]:
+def _context(allocation: Allocation, standing: Standing | None) -> dict[str, Any]:
+    """What both templates read."""
     return {
         "allocation": allocation,
         "valuation": allocation.valuation,
@@ -55,10 +57,9 @@ def _shared(allocation: Allocation, standing: Standing | None) -> dict[str, Any]
         "stamps": stamps(allocation, standing),
         "earlier": standing.earlier[-EARLIER_PERIODS:] if standing else [],
         "corrections": standing.draft.corrections if standing else (),
-        "bases": bases(allocation),
+        "pay_follows": pay_follows(allocation),
         "measured": measured_rates(allocation.valuation),
-        "bagged": allocation.valuation.method == "data-oob",
-        "score_name": SCORE_NAMES[allocation.valuation.method],
+        "words": words_for(allocation.valuation.method),
     }
 
 
@@ -67,7 +68,7 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("drdv_fl.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"figure": _figure, "money": _money, "percent": percent}
+    environment.filters |= {"figure": _figure, "money": _money}
     return environment
 
 

@@ -14,30 +14,36 @@ from drdv_fl.rewards.allocation import Allocation
 
 
 def payouts_csv(allocation: Allocation, standing: Standing | None) -> str:
-    rows = ([*astuple(line), state(allocation, standing), allocation.valuation.method] for line in lines(allocation))
-    return csv_text([*(field.name for field in fields(Line)), "state", "method"], rows)
+    """The text of payouts.csv: a line for each party, largest amount first."""
+    header = [field.name for field in fields(Line)] + ["state", "method"]
+    same_for_all = [state(allocation, standing), allocation.valuation.method]
+    rows = [[*astuple(line), *same_for_all] for line in lines(allocation)]
+    return csv_text(header, rows)
 
 
 def payments_csv(payments: Iterable[Payment]) -> str:
+    """The text of payments.csv, whose columns are the fields of `Payment`."""
     return csv_text([field.name for field in fields(Payment)], map(astuple, payments))
 
 
 def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
-    """Amounts are text, which no reader can round."""
-    v = allocation.valuation
-    parties = [
-        {name: _known(value, None) for name, value in vars(line).items()}
-        | {"overlaps": v.overlaps[line.party], "helps": v.helps[line.party]}
-        | {score: _known(figures[line.party], None) for score, figures in v.earlier_scores.items()}
-        for line in lines(allocation)
-    ]
+    """The text of allocation.json. Amounts are strings, which no reader can round, and NaN is null."""
+    valuation = allocation.valuation
+    parties = []
+    for line in lines(allocation):
+        party = {name: _none_for_nan(value) for name, value in vars(line).items()}
+        party["overlaps"] = valuation.overlaps[line.party]
+        party["helps"] = valuation.helps[line.party]
+        for score, figures in valuation.earlier_scores.items():
+            party[score] = _none_for_nan(figures[line.party])
+        parties.append(party)
     content = {
         "kind": "drdv-fl allocation",
         "version": 2,
         "state": state(allocation, standing),
         "entry": standing and standing.entry.number,
-        "method": v.method,
-        "rule": v.rule,
+        "method": valuation.method,
+        "rule": valuation.rule,
         "policy": allocation.policy.terms,
         "reserve": allocation.reserve,
         "parties": parties,
@@ -46,17 +52,19 @@ def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
 
 
 def csv_text(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """A CSV file that is safe to open in a spreadsheet. NaN and None become empty cells."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(header)
-    writer.writerows((safe_cell(x) if isinstance(x, str) else _known(x, "") for x in row) for row in rows)
+    for row in rows:
+        writer.writerow(safe_cell(cell) if isinstance(cell, str) else _none_for_nan(cell) for cell in row)
     return text.getvalue()
 
 
 def safe_cell(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these as a formula."""
+    """`text` with a leading apostrophe if a spreadsheet would run it as a formula (OWASP, "CSV Injection")."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _known(value: object, otherwise: object) -> object:
-    return otherwise if isinstance(value, float) and math.isnan(value) else value
+def _none_for_nan(value: object) -> object:
+    return None if isinstance(value, float) and math.isnan(value) else value

@@ -8,80 +8,97 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from drdv_fl.ledger.book import Book
-from drdv_fl.ledger.entries import Approved, Sent
+from drdv_fl.ledger.entries import Approved, Entry, Sent
 from drdv_fl.ledger.standing import Standing
 from drdv_fl.report.content import evidence_statement, lines, reserve_statements, stamps
 from drdv_fl.rewards.allocation import Allocation
 
 
 def terminal_report(allocation: Allocation, standing: Standing | None = None) -> Group:
+    """The table of amounts and the sentences that explain it. `standing` is None outside a ledger."""
     listed = lines(allocation)
     figures = {
-        "Rows": [f"{x.rows:,}" for x in listed],
-        f"Amount ({allocation.policy.currency})": [f"{x.amount:,}" for x in listed],
+        "Rows": [f"{line.rows:,}" for line in listed],
+        f"Amount ({allocation.policy.currency})": [f"{line.amount:,}" for line in listed],
     }
     if standing and standing.approval:
-        figures["Pay now"] = [f"{standing.receipt(x.party).payment:,}" for x in listed]
+        figures["Pay now"] = [f"{standing.receipt(line.party).payment:,}" for line in listed]
     elif allocation.intervals:
-        figures["95% interval"] = [f"{x.low:,.0f}-{x.high:,.0f}" for x in listed]
+        figures["95% interval"] = [f"{line.low:,.0f}-{line.high:,.0f}" for line in listed]
     if any(allocation.held.values()):
-        figures["Held"] = [f"{x.held:,}" for x in listed]
-    statuses = [Text(x.status, style="yellow" if x.reason else "") for x in listed]
-    table = _table([x.party for x in listed], figures, statuses)
+        figures["Held"] = [f"{line.held:,}" for line in listed]
+    statuses = [Text(line.status, style="yellow" if line.reason else "") for line in listed]
+    table = _table([line.party for line in listed], figures, statuses)
 
-    flags = {
-        x.status: Text.assemble(status, f": {x.reason}") for x, status in zip(listed, statuses, strict=True) if x.reason
-    }
-    overpaid = [
-        f"{name} has had {balance.overpaid:,} too much, which is set against its next payment."
-        for name, balance in (standing.balances if standing else {}).items()
-        if balance.overpaid
-    ]
-    statements = [*reserve_statements(allocation), *overpaid, evidence_statement(allocation)]
-    return Group(table, *flags.values(), *map(Text, statements), *_stamps(allocation, standing))
+    reasons = {line.status: line.reason for line in listed if line.reason}
+    legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
+
+    statements = reserve_statements(allocation)
+    balances = standing.balances if standing else {}
+    for name, balance in balances.items():
+        if balance.overpaid:
+            statements.append(f"{name} was overpaid by {balance.overpaid:,}, which is deducted from its next payment.")
+    statements.append(evidence_statement(allocation))
+    return Group(table, *legend, *map(Text, statements), *_stamps(allocation, standing))
 
 
 def comparison(recorded: Allocation, other: Allocation) -> Group:
+    """A table of the `recorded` amounts beside those that another policy gives the same parties."""
     names = [line.party for line in lines(other)]
+    before = [recorded.amounts[name] for name in names] + [recorded.reserve]
+    after = [other.amounts[name] for name in names] + [other.reserve]
     figures = {
-        f"{title} ({a.policy.currency})": [f"{amount:,}" for amount in (*map(a.amounts.get, names), a.reserve)]
-        for title, a in (("Recorded", recorded), ("What if", other))
+        f"Recorded ({recorded.policy.currency})": [f"{amount:,}" for amount in before],
+        f"What if ({other.policy.currency})": [f"{amount:,}" for amount in after],
     }
     if recorded.policy.currency == other.policy.currency:
-        changes = [*(other.amounts[name] - recorded.amounts[name] for name in names), other.reserve - recorded.reserve]
-        figures["Change"] = [f"{change:+,}" for change in changes]
+        figures["Change"] = [f"{new - old:+,}" for old, new in zip(before, after, strict=True)]
     return Group(_table([*names, "(reserve)"], figures), *_stamps(other, None))
 
 
 def history(book: Book) -> Group:
+    """A table of a ledger's entries, and one of the parties' balances once anything is approved."""
     entries = Table("Entry", "Time (UTC)", Column("What", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False)
     for entry in book.entries:
-        event = entry.event
-        if isinstance(event, Sent):
-            what = f"{len(event.keys)} payments were sent"
-        elif isinstance(event, Approved):
-            what = f"{event.by} approved entry {event.approves}, with {len(event.payments)} payments. {event.reason}"
-        else:
-            draft = book.draft(entry.number)
-            kind = f"A correction ({draft.corrections[-1].reason})" if draft.corrections else "A draft"
-            waits = book.latest[draft.period] is draft and book.approved.get(draft.period) is not draft
-            what = f"{kind} for period {draft.allocation.period!r}{', which waits for approval' * waits}"
-        entries.add_row(str(entry.number), entry.time[:16].replace("T", " "), Text(what))
+        minute = entry.time[:16].replace("T", " ")
+        entries.add_row(str(entry.number), minute, Text(_description(book, entry)))
     balances = book.balances()
-    columns = {
-        title: [f"{getattr(x, title.lower()):,}" for x in balances.values()] for title in ("Earned", "Paid", "Overpaid")
+    if not balances:
+        return Group(entries)
+    figures = {
+        "Earned": [f"{balance.earned:,}" for balance in balances.values()],
+        "Paid": [f"{balance.paid:,}" for balance in balances.values()],
+        "Overpaid": [f"{balance.overpaid:,}" for balance in balances.values()],
     }
-    return Group(entries, *[_table(balances, columns)] * bool(balances))
+    return Group(entries, _table(balances, figures))
+
+
+def _description(book: Book, entry: Entry) -> str:
+    event = entry.event
+    if isinstance(event, Sent):
+        return f"{len(event.keys)} payments were sent"
+    if isinstance(event, Approved):
+        return f"{event.by} approved entry {event.approves}, with {len(event.payments)} payments. {event.reason}"
+    draft = book.draft(entry.number)
+    kind = f"A correction ({draft.corrections[-1].reason})" if draft.corrections else "A draft"
+    text = f"{kind} for period {draft.allocation.period!r}"
+    needs_approval = book.latest[draft.period] is draft and book.approved.get(draft.period) is not draft
+    return f"{text}, which is not yet approved" if needs_approval else text
 
 
 def _table(parties: Iterable[str], figures: Mapping[str, list[str]], statuses: list[Text] | None = None) -> Table:
-    columns = [Column("Party", overflow="fold"), *(Column(title, justify="right", no_wrap=True) for title in figures)]
-    columns += [Column("Status", overflow="fold")] * bool(statuses)
+    """A row for each party. `figures` holds the cells of each column, by its title."""
+    columns = [Column("Party", overflow="fold")]
+    columns += [Column(title, justify="right", no_wrap=True) for title in figures]
+    if statuses:
+        columns.append(Column("Status", overflow="fold"))
     table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for position, party in enumerate(parties):
-        table.add_row(
-            Text(party), *(cells[position] for cells in figures.values()), *(statuses or [])[position : position + 1]
-        )
+        row: list[str | Text] = [Text(party)]
+        row += [cells[position] for cells in figures.values()]
+        if statuses:
+            row.append(statuses[position])
+        table.add_row(*row)
     return table
 
 

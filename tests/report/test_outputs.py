@@ -1,7 +1,9 @@
+import html
 import json
 import re
-from dataclasses import replace
+from dataclasses import asdict, replace
 from decimal import Decimal
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from drdv_fl import InputError, Ledger, RewardPolicy, allocate, publish, value_parties, verify, write_report
+from drdv_fl.methods.registry import MethodName, words_for
 from drdv_fl.report.content import evidence_statement
 from drdv_fl.report.terminal import history, terminal_report
 from drdv_fl.report.workings import workings
@@ -117,3 +120,15 @@ def test_earlier_outputs_are_never_replaced(tmp_path):
     with pytest.raises(InputError, match="already holds"):
         write_report(ALLOCATION, tmp_path)
     assert (tmp_path / "payouts.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("method", get_args(MethodName))
+def test_the_pages_use_all_the_words_of_their_method_and_none_of_another(tmp_path, method):
+    policy = RewardPolicy(100, "EUR", pools={"drge": 0.5, "deviation": 0.5})
+    valuation = replace(ALLOCATION.valuation, method=method)
+    write_report(allocate(valuation, policy), tmp_path / "pools")
+    write_report(allocate(valuation, RewardPolicy(100, "EUR", "deviation")), tmp_path / "plain")
+    text = html.unescape("".join(path.read_text(encoding="utf-8") for path in tmp_path.rglob("*.html")))
+    for other in get_args(MethodName):
+        for field, wording in asdict(words_for(other)).items():
+            assert not wording or (wording in text) == (other == method), (other, field)
