@@ -12,7 +12,22 @@ from drdv_fl.rewards.money import Amount, to_units
 def correction(
     draft: Draft, reason: str, amounts: Mapping[str, Amount], release: Sequence[str], share: Sequence[str]
 ) -> Corrected:
-    """Set `amounts`, pay those in `release` what is held for them, and give the others what is held for `share`."""
+    """The event that changes `draft` as a person asks.
+
+    Parameters
+    ----------
+    amounts : mapping
+        The new amounts of some parties, in the policy's currency.
+    release : sequence of str
+        The parties that are paid what is held for them.
+    share : sequence of str
+        The parties whose held money goes to the others.
+
+    Raises
+    ------
+    InputError
+        If a party is named twice, nothing is held for one that is to be settled, or nobody can share the money.
+    """
     old = draft.allocation
     policy = old.policy
     for name, times in Counter([*release, *share]).items():
@@ -24,7 +39,10 @@ def correction(
     if share:
         # A party whose amount is set by hand gets exactly that, and one that is released shares like any other.
         shares = {name: old.shares[name] for name in old.shares if name not in amounts}
-        shares |= {name: part for name in release if (part := _earned(draft, name))}
+        for name in release:
+            whole_share = old.valuation.shares[name] + old.valuation.held[name]
+            if whole_share:
+                shares[name] = whole_share
         units = units.shared_out(share, shares, policy.most)
         if units.held[share[0]]:
             raise InputError(f"No other party is paid in period {old.period!r}, so none can share what is held.")
@@ -44,8 +62,3 @@ def correction(
             "held": {name: old.held[name] for name in changed if units.held[name]},
         }
     )
-
-
-def _earned(draft: Draft, name: str) -> float:
-    valuation = draft.allocation.valuation
-    return valuation.shares[name] + valuation.held[name]

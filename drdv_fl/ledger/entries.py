@@ -16,7 +16,8 @@ MAX_REASON_LENGTH = 500
 
 
 def _one_line(reason: str) -> str:
-    if not (line := " ".join(reason.split())).isprintable() or len(line) > MAX_REASON_LENGTH:
+    line = " ".join(reason.split())
+    if not line.isprintable() or len(line) > MAX_REASON_LENGTH:
         raise ValueError(f"a reason may have at most {MAX_REASON_LENGTH} printable characters")
     return line
 
@@ -44,10 +45,12 @@ class Sources(Record):
         coalitions: int,
         summaries: dict[int, dict[str, str]],
     ) -> "Sources":
+        """The sources of a run whose replies were signed for `occasion`. `roster` is None in a rehearsal."""
         terms = {"consortium": occasion.consortium, "period": occasion.period, "seed": seed, "coalitions": coalitions}
         return cls.parse(terms | {"roster": roster, "summaries": summaries})
 
-    def fit(self, period: str, rehearsal: bool) -> bool:
+    def match(self, period: str, rehearsal: bool) -> bool:
+        """Whether the parties signed for this `period`, and for this roster unless the run is a `rehearsal`."""
         if self.roster is None:
             return rehearsal and period in ("", self.period)
         return not rehearsal and (self.consortium, self.period) == (self.roster.fingerprint, period)
@@ -82,6 +85,8 @@ class Corrected(Record):
 
 
 class Approved(Record):
+    """A person's approval of a draft, with what each party is to be paid because of it."""
+
     type: Literal["approval"] = "approval"
     approves: int
     by: Name
@@ -100,6 +105,8 @@ Event = Allocated | Corrected | Approved | Sent
 
 
 class Entry(Signed):
+    """One file of the ledger: an event, its time in UTC, and its place in the hash chain."""
+
     kind: Literal["drdv-fl ledger entry"] = "drdv-fl ledger entry"
     version: int = 2
     number: int

@@ -21,7 +21,11 @@ from drdv_fl.rewards.money import Amount
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.storage.files import PathLike, writable_folder, write_new
 
-ENTRIES, SUMMARIES, KEY = "entries", "summaries", "ledger.key"
+# The names in a ledger's folder.
+ENTRIES = "entries"
+SUMMARIES = "summaries"
+KEY = "ledger.key"
+
 COPY = "ledger"  # the folder of entries in an output folder
 SOFTWARE = ("drdv-fl", "torch", "numpy", "flwr")
 
@@ -40,7 +44,8 @@ class Ledger:
     """
 
     def __init__(self, folder: PathLike, key: PathLike | None = None) -> None:
-        self.folder, self._key = Path(folder).expanduser().absolute(), key
+        self.folder = Path(folder).expanduser().absolute()
+        self._key = key
         if (self.folder / COPY / entry_name(1)).exists() or (self.folder / entry_name(1)).exists():
             raise InputError(
                 f"{str(folder)!r} holds only a copy of a ledger. Name the ledger's own folder, which by default is "
@@ -48,7 +53,7 @@ class Ledger:
             )
 
     def book(self) -> Book:
-        """Read and check every entry."""
+        """Read and check every entry, and return their state. VerificationError names the first that fails."""
         return read_chain(self.folder / ENTRIES)
 
     def prepare(self, currency: str, rehearsal: bool) -> None:
@@ -57,19 +62,40 @@ class Ledger:
 
     def keep(self, reply: bytes) -> str:
         """Store a party's signed reply for an auditor, and return its hash."""
-        (folder := self.folder / SUMMARIES).mkdir(0o700, exist_ok=True)
-        if not (path := summary_path(folder, digest := sha256(reply))).exists():
+        folder = self.folder / SUMMARIES
+        folder.mkdir(0o700, exist_ok=True)
+        digest = sha256(reply)
+        path = summary_path(folder, digest)
+        if not path.exists():
             with suppress(FileExistsError):
                 write_new(path, reply, 0o600)
         return digest
 
     def record(self, allocation: Allocation, *, notes: Sequence[str] = (), sources: Sources | None = None) -> int:
-        """Add `allocation` as a draft, and return its entry's number."""
+        """Add `allocation` as a draft, and return its entry's number.
+
+        Parameters
+        ----------
+        notes : sequence of str
+            Sentences about the data, shown at the end of the report.
+        sources : Sources or None
+            The roster, and the hashes of the replies that `keep` stored. Without them, an audit cannot compute the
+            shares again.
+
+        Raises
+        ------
+        InputError
+            For a what-if, for the scores of an earlier rule, or if the ledger has approved another currency or kind of
+            run.
+        """
         if allocation.what_if:
             raise InputError("A what-if cannot be recorded: the parties did not sign its policy.")
         if allocation.valuation.rule != RULE.number:
             raise InputError(f"These scores are of rule {allocation.valuation.rule}. Value the parties again.")
-        later = {server_round: replace(v, helps={}) for server_round, v in allocation.checkpoints.items()}
+        valuations = {0: allocation.valuation}
+        for server_round, checkpoint in allocation.checkpoints.items():
+            # No output shows who helps whom at a checkpoint, and that table grows with the square of the parties.
+            valuations[server_round] = replace(checkpoint, helps={})
         event = Allocated(
             period=allocation.period,
             policy=allocation.policy.terms,
@@ -84,16 +110,25 @@ class Ledger:
             reserve=allocation.reserve,
             scores={
                 server_round: scores_of(valuation, semivalues=allocation.policy.needs_semivalues)
-                for server_round, valuation in ({0: allocation.valuation} | later).items()
+                for server_round, valuation in valuations.items()
             },
         )
-        return self._append(lambda _: event, self._prepared(allocation.policy.currency, allocation.valuation.rehearsal))
+        book = self._prepared(allocation.policy.currency, allocation.valuation.rehearsal)
+        return self._append(lambda _: event, book)
 
     def approve(self, entry: int, *, by: str, reason: str = "") -> int:
-        """Approve a draft in the name of a person, and return the approval's number.
+        """Approve a draft, and return the approval's number.
 
-        Each party is to be paid what it has earned in all periods, less what it has had. A rerun of a period that is
-        already approved needs a `reason`.
+        Each party is to be paid what it has earned in all periods, less what it was already paid.
+
+        Parameters
+        ----------
+        entry : int
+            The draft's number. It must be its period's latest, and not yet approved.
+        by : str
+            The name of the person who approves.
+        reason : str
+            It is needed to approve a rerun of a period that is already approved.
         """
         return self._append(lambda book: book.approval(entry, by, reason))
 
@@ -106,15 +141,25 @@ class Ledger:
         release: Iterable[str] = (),
         share: Iterable[str] = (),
     ) -> int:
-        """Add a draft that changes a period's latest one, and return its number.
+        """Add a draft that changes the latest one of `period`, and return its number.
 
-        `amounts` sets parties' amounts for the period. Those in `release` get what is held for them on top. What is
-        held for those in `share` goes to the other parties, in proportion to their shares and within the cap.
+        Parameters
+        ----------
+        reason : str
+            It is shown in the report, and in the statements of the parties that are changed.
+        amounts : mapping or None
+            By party, its new amount for the period, such as "41000.50". What was held for it returns to the reserve.
+        release : names
+            These parties get what is held for them, on top of their amounts.
+        share : names
+            What is held for these goes to the other parties, in proportion to their shares and within the cap.
         """
-        released, shared = ([x] if isinstance(x, str) else list(dict.fromkeys(x)) for x in (release, share))
+        released = _distinct_names(release)
+        shared = _distinct_names(share)
 
         def next_event(book: Book) -> Corrected:
-            if (draft := book.latest.get(period_key(period))) is None:
+            draft = book.latest.get(period_key(period))
+            if draft is None:
                 periods = [draft.allocation.period for draft in book.latest.values()]
                 raise InputError(f"The ledger has no period {period!r}. It has {periods!r:.400}.")
             return correction(draft, reason, amounts or {}, released, shared)
@@ -128,17 +173,19 @@ class Ledger:
         A rehearsal's payments are refused without `rehearsal=True`.
         """
         book = self.written()
-        self.key(book)
-        due, accepted = [payment for payment in book.payments if payment.idempotency_key not in book.sent], []
+        self.key(book)  # without it, payments would be sent that cannot be recorded
+        due = [payment for payment in book.payments if payment.idempotency_key not in book.sent]
         if any(payment.rehearsal for payment in due) and not rehearsal:
             raise InputError("This ledger holds rehearsals, which are not for payment. Pass rehearsal=True to try it.")
+        accepted = []
         try:
             for payment in due:
                 send(payment)
                 accepted.append(payment)
         finally:
             if accepted:
-                self._append(lambda _: Sent(keys=tuple(payment.idempotency_key for payment in accepted)))
+                sent = Sent(keys=tuple(payment.idempotency_key for payment in accepted))
+                self._append(lambda _: sent)
         return accepted
 
     def payments(self) -> list[Payment]:
@@ -146,6 +193,7 @@ class Ledger:
         return self.written().payments
 
     def balances(self) -> dict[str, Balance]:
+        """By name, each party's `earned`, `paid` and `overpaid` totals over the approved periods."""
         return self.written().balances()
 
     def allocation(self, entry: int | None = None) -> Allocation:
@@ -153,21 +201,28 @@ class Ledger:
         return self._draft(entry).allocation
 
     def what_if(self, policy: RewardPolicy, entry: int | None = None) -> Allocation:
-        """Another policy on the scores that an entry's summaries gave. Nothing is recorded and nobody is asked."""
+        """The allocation that another `policy` gives on an entry's scores, by default those of the latest draft.
+
+        Nothing is recorded, and no party is asked. Values of whole parties that the entry lacks are computed from its
+        summaries.
+        """
         draft = self._draft(entry)
         valuations = draft.valuations
         if policy.needs_semivalues and draft.allocation.valuation.play is None and draft.origin.sources:
             from drdv_fl.ledger.replies import value_again  # only this needs torch
 
-            valuations = {
-                server_round: replace(recorded, play=value_again(draft, server_round, self.folder / SUMMARIES).play)
-                for server_round, recorded in valuations.items()
-            }
-        allocation = allocate(valuations.pop(0), policy, period=draft.allocation.period, checkpoints=valuations)
+            for server_round, recorded in draft.valuations.items():
+                rescored = value_again(draft, server_round, self.folder / SUMMARIES)
+                valuations[server_round] = replace(recorded, play=rescored.play)
+        before_training = valuations.pop(0)
+        allocation = allocate(before_training, policy, period=draft.allocation.period, checkpoints=valuations)
         return replace(allocation, what_if=True)
 
     def key(self, book: Book) -> PrivateKey:
-        """The key that signs this ledger. A new ledger without one makes its own."""
+        """The key that signs this ledger, whose entries are in `book`. A new ledger without one makes its own.
+
+        Raises InputError if the key is missing, or is not the one that signed the first entry.
+        """
         path = Path(self._key or self.folder / KEY).expanduser()
         if not (self._key or book.entries or path.exists()):
             key = PrivateKey.draw("ledger")
@@ -182,7 +237,8 @@ class Ledger:
 
     def written(self) -> Book:
         """As `book`, for a ledger that must have entries."""
-        if not (book := self.book()).entries:
+        book = self.book()
+        if not book.entries:
             raise InputError(f"There is no ledger in {str(self.folder)!r}.")
         return book
 
@@ -199,10 +255,17 @@ class Ledger:
         return book
 
     def _append(self, next_event: Callable[[Book], Event], book: Book | None = None) -> int:
-        """The file's name is the lock. A writer whose `book` is out of date reads it again, and decides again."""
+        """Write the event that `next_event` makes from the current book, and return its entry's number.
+
+        Only one writer can create the file of an entry, so no lock is needed. A writer that finds the number taken
+        reads the book again, and makes its event again.
+        """
         while True:
-            book = book or (self.book() if (self.folder / ENTRIES).is_dir() else self.written())
-            number, event, key = len(book.entries) + 1, next_event(book), self.key(book)
+            if book is None:
+                book = self.book() if (self.folder / ENTRIES).is_dir() else self.written()
+            number = len(book.entries) + 1
+            event = next_event(book)
+            key = self.key(book)
             book.apply(number, event)
             signer = key.public().identity()
             time = datetime.now(UTC).isoformat(timespec="seconds")
@@ -214,16 +277,27 @@ class Ledger:
 
 
 def ledger_for(out: PathLike, ledger: Ledger | PathLike | None, key: PathLike | None = None) -> Ledger:
-    """The ledger that goes with the output folder `out`. By default it lies beside it."""
+    """The ledger that goes with the output folder `out`.
+
+    `ledger` is a ledger or its folder. If it is None, the folder lies beside `out`, with "-ledger" added to the name.
+    `key` is the signing key's file, and is not used for a `Ledger`, which has its own.
+    """
     folder = Path(out).expanduser().resolve()
-    found = ledger if isinstance(ledger, Ledger) else Ledger(ledger or folder.parent / f"{folder.name}-ledger", key)
-    check_apart(found, folder)
-    return found
+    if not isinstance(ledger, Ledger):
+        ledger = Ledger(ledger or folder.parent / f"{folder.name}-ledger", key)
+    check_apart(ledger, folder)
+    return ledger
 
 
 def check_apart(ledger: Ledger, out: Path) -> None:
+    """Raise InputError if the ledger lies inside the output folder `out`."""
     if ledger.folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"The ledger holds summaries and a key, so it cannot lie in {str(out)!r}, which members get.")
+
+
+def _distinct_names(names: Iterable[str]) -> list[str]:
+    """A single string is one name, and not its letters."""
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def _version(package: str) -> str:

@@ -17,7 +17,7 @@ from drdv_fl.storage.files import read_bounded
 
 
 def stored_replies(draft: Draft, server_round: int, folder: Path) -> dict[str, Any]:
-    """What each party sent for that round of a draft with sources, or else its flag.
+    """By name, what each party sent for that round of a draft with sources, or else its flag.
 
     Raises
     ------
@@ -34,7 +34,8 @@ def stored_replies(draft: Draft, server_round: int, folder: Path) -> dict[str, A
     for name, digest in sources.summaries.get(server_round, {}).items():
         path = summary_path(folder, digest)
         try:
-            if sha256(reply := read_bounded(path, max_bytes(form))) != digest:
+            reply = read_bounded(path, max_bytes(form))
+            if sha256(reply) != digest:
                 raise InputError("it was changed")
             signer, content = open_reply(reply, identity, occasion, form)
             if signer != name:
@@ -47,13 +48,13 @@ def stored_replies(draft: Draft, server_round: int, folder: Path) -> dict[str, A
 
 
 def value_again(draft: Draft, server_round: int, folder: Path) -> Valuation:
-    """Score the `stored_replies` under the current rule."""
+    """The valuation that the current rule gives the `stored_replies`, with the seed that the draft records."""
     sources = draft.origin.sources
     assert sources is not None
     recorded = draft.valuations[server_round]
     replies = stored_replies(draft, server_round, folder)
     scorer = Scorer(method_named(recorded.method), recorded.rehearsal, sources.seed, sources.coalitions)
     found = scorer.value(replies)
-    # Only the server saw who trained.
-    idle = [name for name, flags in recorded.flags.items() if Flag.NEVER_TRAINED in flags]
-    return found.withheld(idle, Flag.NEVER_TRAINED)
+    # The replies do not show who trained, so that flag is taken from the record.
+    never_trained = [name for name, flags in recorded.flags.items() if Flag.NEVER_TRAINED in flags]
+    return found.withheld(never_trained, Flag.NEVER_TRAINED)

@@ -11,7 +11,11 @@ from drdv_fl.storage.documents import Hex32, Name
 
 
 class Receipt(Signed):
-    """One party's figures. It pins the ledger up to its entry, so a ledger cut short or rewritten shows."""
+    """One party's figures for one entry.
+
+    It holds the entry's hash, which depends on every entry before it. So it shows if the ledger is later truncated or
+    rewritten.
+    """
 
     kind: Literal["drdv-fl receipt"] = "drdv-fl receipt"
     entry: int
@@ -30,18 +34,35 @@ class Receipt(Signed):
 
 @dataclass(frozen=True)
 class Standing:
-    """The ledger as it stood after one entry, which is a draft or its approval."""
+    """The ledger as it stood after one entry, which is a draft or its approval.
+
+    Attributes
+    ----------
+    entry, entry_hash
+        That entry and its SHA-256.
+    draft : Draft
+        The allocation that it proposes or approves.
+    approval : Approved or None
+        Its event, if it is an approval.
+    payments : dict of Payment
+        By party, the payments that it approves.
+    earlier : list of Draft
+        The other approved periods, oldest first.
+    balances : dict of Balance
+        By party, the totals over all periods that were approved by then.
+    """
 
     entry: Entry
     entry_hash: str
     draft: Draft
     approval: Approved | None
     payments: dict[str, Payment]
-    earlier: list[Draft]  # the other approved periods, oldest first
+    earlier: list[Draft]
     balances: dict[str, Balance]
 
     @classmethod
     def of(cls, book: Book, number: int) -> "Standing":
+        """The state of `book` after entry `number`. Raises InputError unless that is a draft or an approval."""
         draft = book.draft(number)
         book = book if number == len(book.entries) else book.until(number)
         entry = book.entries[-1]
@@ -56,7 +77,9 @@ class Standing:
         )
 
     def receipt(self, party: str) -> Receipt:
-        allocation, sources = self.draft.allocation, self.draft.origin.sources
+        """The receipt of a party in the allocation, not yet signed."""
+        allocation = self.draft.allocation
+        sources = self.draft.origin.sources
         nothing = allocation.policy.amount(0)
         return Receipt(
             signer=self.entry.signer,
