@@ -24,5 +24,5 @@ class PartyError(InputError):
 
 
 def flag_for(error: BaseException) -> Flag:
-    """All that a party may disclose about an error."""
+    """The status that a party sends in place of an error, whose text could quote a patient's data."""
     return error.flag if isinstance(error, PartyError) else Flag.FAILED

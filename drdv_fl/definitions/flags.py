@@ -13,7 +13,8 @@ class Flag(StrEnum):
 
     def __new__(cls, code: str, reason: str = "") -> "Flag":
         flag = str.__new__(cls, code)
-        flag._value_, flag.reason = code, reason
+        flag._value_ = code  # how the `enum` documentation has `__new__` set a member's value
+        flag.reason = reason
         return flag
 
     # The party declines.
@@ -45,7 +46,7 @@ class Flag(StrEnum):
     LATE = "late", "It joined after training began, and its summary could not be combined with the others."
     IMPOSSIBLE = "impossible", "No real set of rows can produce its summary."
 
-    # It is set aside, and its part by information is held.
+    # The party is not scored, and the money that its amount of information would earn is held.
     CONSTANT_LABELS = "constant-labels", "All its labels are the same, so they carry nothing to learn."
     OUTLYING_INPUTS = "outlying-inputs", "Its features are far larger, or vary far less, than the median party's."
     OUTLYING_LABELS = "outlying-labels", "Its labels spread hundreds of times more, or less, than the median party's."
@@ -53,13 +54,14 @@ class Flag(StrEnum):
     DOUBTFUL_LABELS = "doubtful-labels", "Its labels agree with the shared model far less than the other parties' do."
     ONE_CLASS = "one-class", "Its summary holds one class only, so its labels cannot be checked."
 
-    # It is scored, and some or all of its pay is held.
+    # The party is scored, and some or all of its pay is held.
     CLEAN_LABELS = "clean-labels", "Its labels are far easier to predict than the others', as a model's own would be."
     REPEATED_ROWS = "repeated-rows", "Its rows seem to be fewer patients, each repeated."
     OVERLAP = "overlap", "It shares rows with another party."
     NEVER_TRAINED = "never-trained", "It was asked to train and never did."
 
 
+# The only flags that a party may send about itself.
 DECLINES = frozenset(
     {
         Flag.FAILED,
@@ -80,8 +82,9 @@ DECLINES = frozenset(
     }
 )
 
-# Something failed, so the party's data may well have worth. Too little data is no absence, and nor is spoiled data.
-ABSENCES = DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES} | {
+# The party was not valued because something failed, so its data may well have worth. A party with too little data,
+# or with spoiled data, does not count as absent.
+ABSENCES = (DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES}) | {
     Flag.NO_REPLY,
     Flag.MALFORMED,
     Flag.UNVERIFIED,
@@ -90,7 +93,7 @@ ABSENCES = DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES} | {
     Flag.LATE,
 }
 
-# The party has a part of the pot, and some or all of that is held.
+# The party has a share of the budget, and some or all of that money is held.
 HOLDS = frozenset(
     {
         Flag.CONSTANT_LABELS,

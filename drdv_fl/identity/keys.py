@@ -21,34 +21,41 @@ _SEAL_INFO = b"drdv-fl/1/consortium secret"
 
 
 class Identity(Record):
-    """The public half of a party's keys."""
+    """A party's name and the public halves of its two keys, each as 32 bytes in hexadecimal."""
 
     name: Name
     signing_key: Hex32
     sealing_key: Hex32
 
     def signed(self, signature: bytes, data: bytes | memoryview) -> bool:
+        """Whether `signature` is this party's Ed25519 signature (RFC 8032) of `data`."""
+        public = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.signing_key))
         try:
-            Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.signing_key)).verify(signature, data)
+            public.verify(signature, data)
         except InvalidSignature:
             return False
         return True
 
     def identity(self) -> "Identity":
-        """Without what a file or a roster adds."""
+        """Only the name and the keys, so that a key file can be compared with a roster's member."""
         return Identity(name=self.name, signing_key=self.signing_key, sealing_key=self.sealing_key)
 
     def seal(self, secret: Secret) -> bytes:
+        """Encrypt `secret` by HPKE (RFC 9180), so that only this party's private key opens it."""
         public = X25519PublicKey.from_public_bytes(bytes.fromhex(self.sealing_key))
         return _SUITE.encrypt(secret.value, public, info=_SEAL_INFO)
 
 
 class PublicKey(Identity, Document):
+    """The file that a party hands to whoever builds the roster. `payee` is its reference in a payment system."""
+
     kind: Literal["drdv-fl public key"] = "drdv-fl public key"
     payee: Name | None = None  # from version 2
 
 
 class PrivateKey(Document):
+    """The file that a party keeps: its name, and 32 random bytes from which both of its keys are derived."""
+
     kind: Literal["drdv-fl private key"] = "drdv-fl private key"
     version: Literal[1]
     name: Name
@@ -56,6 +63,7 @@ class PrivateKey(Document):
 
     @classmethod
     def draw(cls, name: str) -> "PrivateKey":
+        """A new random key for the party `name`."""
         return cls(version=1, name=checked_name(name), private_key=secrets.token_hex(32))
 
     @classmethod
@@ -64,6 +72,7 @@ class PrivateKey(Document):
         return cls(version=1, name=checked_name(name), private_key=secret.key(f"party/{name}").hex())
 
     def public(self) -> PublicKey:
+        """The public half, without a payee."""
         return PublicKey(
             version=1,
             name=self.name,
@@ -72,9 +81,11 @@ class PrivateKey(Document):
         )
 
     def sign(self, data: bytes) -> bytes:
+        """The 64-byte Ed25519 signature of `data`. The same data gives the same signature."""
         return self._signing().sign(data)
 
     def unseal(self, sealed: bytes) -> Secret:
+        """Open what `Identity.seal` sealed to this party. Raises InputError if it was sealed to another."""
         try:
             return Secret(_SUITE.decrypt(sealed, self._sealing(), info=_SEAL_INFO))
         except (InvalidTag, ValueError):
@@ -82,7 +93,7 @@ class PrivateKey(Document):
 
     @property
     def own_secret(self) -> Secret:
-        """From which all that only this party knows derives."""
+        """The secret from which this party's own keys are derived. Unlike the consortium's, no other party knows it."""
         return Secret(bytes.fromhex(self.private_key))
 
     def _signing(self) -> Ed25519PrivateKey:
@@ -95,17 +106,29 @@ class PrivateKey(Document):
 def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
     """Write a new private key for party `name` to `path`, readable by its owner only.
 
-    Returns the path of its public half, `path` plus ".pub", which goes to whoever builds the roster. `payee` is
-    the reference under which a payment system knows the party.
+    Parameters
+    ----------
+    name : str
+        The party's name in the roster, the ledger and the reports.
+    path : path
+        A new file. An existing one is never replaced.
+    payee : str or None
+        The reference under which a payment system knows the party.
+
+    Returns
+    -------
+    Path
+        The file of the public half, `path` plus ".pub", which goes to whoever builds the roster.
     """
     key = PrivateKey.draw(name)
-    public, public_path = key.public(), Path(f"{path}.pub")
+    public = key.public()
+    public_path = Path(f"{path}.pub")
     if payee is not None:
         public = public.model_copy(update={"version": 2, "payee": checked_name(payee, "payee")})
     key.save(path, mode=0o600)
     try:
         public.save(public_path)
     except (InputError, OSError):
-        Path(path).unlink()
+        Path(path).unlink()  # so that the same call can be tried again
         raise
     return public_path

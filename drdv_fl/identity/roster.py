@@ -19,11 +19,26 @@ from drdv_fl.storage.files import PathLike
 
 
 class Member(Identity):
+    """A party on the roster, with the copy of the consortium secret that only its key opens."""
+
     sealed_secret: Hex
     payee: Name | None = None  # from version 2
 
 
 class Roster(Document):
+    """A consortium's members. A roster cannot be loaded or constructed unless its signature holds.
+
+    Attributes
+    ----------
+    built_by : str
+        The member that drew the secret and signed the roster.
+    signature : str
+        That member's signature of the members and the weights, in hexadecimal.
+    weights : str or None
+        The `weights_hash` of the only pretrained weights that the sites accept.
+    members : tuple of Member
+    """
+
     kind: Literal["drdv-fl roster"] = "drdv-fl roster"
     built_by: Name
     signature: Hex
@@ -34,21 +49,22 @@ class Roster(Document):
     def _is_intact(self) -> Self:
         _check_members(self.members)
         builder = self.member(self.built_by)
-        if builder is None or not builder.signed(
-            bytes.fromhex(self.signature), _statement(self.version, self.members, self.weights)
-        ):
+        content = _signed_content(self.version, self.members, self.weights)
+        if builder is None or not builder.signed(bytes.fromhex(self.signature), content):
             raise ValueError(f"it was changed after {self.built_by!r} signed it")
         return self
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the content, which the file's layout and line endings do not change."""
-        return hashlib.sha256(_statement(self.version, self.members, self.weights)).hexdigest()
+        """The content's SHA-256 in hexadecimal, which the file's layout and line endings do not change."""
+        return hashlib.sha256(_signed_content(self.version, self.members, self.weights)).hexdigest()
 
     def member(self, name: str) -> Member | None:
+        """The member with exactly this name, or None."""
         return next((member for member in self.members if member.name == name), None)
 
     def secret(self, key: PrivateKey) -> Secret:
+        """Open the consortium secret with a member's key. Raises InputError for any other key."""
         member = self.member(key.name)
         if member is None or member.signing_key != key.public().signing_key:
             raise InputError(f"The key of {key.name!r} is not on the roster.")
@@ -56,7 +72,11 @@ class Roster(Document):
 
 
 def identities(roster: Roster | None, seed: int) -> Callable[[str], Identity | None]:
-    """From a name to the public key that must have signed for it: the roster's, or else a rehearsal's."""
+    """A function from a party's name to the public key that must have signed its reply.
+
+    With a roster, the function returns None for a name that is not on it. Without one, it derives the key that a
+    rehearsal with this `seed` gives to that name.
+    """
     if roster:
         return roster.member
     return lambda name: PrivateKey.for_rehearsal(name, Secret.for_rehearsal(seed)).public()
@@ -67,6 +87,8 @@ def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike],
 
     Parameters
     ----------
+    path : path
+        A new file. An existing one is never replaced.
     key : path
         The private key of the member that builds the roster. The server's operator must not be that member,
         since the builder sees the secret.
@@ -80,7 +102,9 @@ def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike],
     str
         The roster's fingerprint, for the members to compare by another channel.
     """
-    return _build(path, PrivateKey.load(key), [PublicKey.load(member) for member in members], weights)
+    builder = PrivateKey.load(key)
+    public_keys = [PublicKey.load(member) for member in members]
+    return _build(path, builder, public_keys, weights)
 
 
 def renew_roster(
@@ -92,48 +116,80 @@ def renew_roster(
     remove: Iterable[str] = (),
     weights: str | None = None,
 ) -> str:
-    """As `create_roster`, from the members of the roster `old`, with a new secret that those removed do not know.
+    """Write a roster that follows `old`, with a new secret that the members who leave do not know.
 
-    `add` holds public key files and `remove` names. To replace a member's key, give both. Pinned weights carry over,
-    unless `weights` replaces them.
+    Parameters
+    ----------
+    old : path
+        The current roster.
+    path : path
+        A new file. An existing one is never replaced.
+    key : path
+        The private key of a member of both rosters.
+    add : paths
+        The public key files of those who join.
+    remove : iterable of str
+        The names of those who leave. To replace a member's key, remove its name and add the new key.
+    weights : str or None
+        A `weights_hash` to pin. With None, that of the old roster carries over.
+
+    Returns
+    -------
+    str
+        The new roster's fingerprint, for the members to compare by another channel.
     """
-    roster, builder, leaving = Roster.load(old), PrivateKey.load(key), set(remove)
-    roster.secret(builder)
-    if unknown := sorted(leaving - {member.name for member in roster.members}):
-        raise InputError(f"{str(old)!r} has no member {unknown[0]!r}.")
+    roster = Roster.load(old)
+    builder = PrivateKey.load(key)
+    roster.secret(builder)  # raises unless the builder is a member of the old roster
+    leaving = set(remove)
+    unknown = leaving - {member.name for member in roster.members}
+    if unknown:
+        raise InputError(f"{str(old)!r} has no member {min(unknown)!r}.")
     staying = [member for member in roster.members if member.name not in leaving]
-    return _build(path, builder, [*staying, *map(PublicKey.load, add)], weights or roster.weights)
+    joining = [PublicKey.load(member) for member in add]
+    return _build(path, builder, [*staying, *joining], weights or roster.weights)
 
 
 def _build(path: PathLike, builder: PrivateKey, members: Sequence[Member | PublicKey], weights: str | None) -> str:
+    """Write a roster with a new secret, and return its fingerprint."""
     _check_members(members)
     if builder.public().identity() not in [member.identity() for member in members]:
         raise InputError(f"Only a member may build the roster, and the key of {builder.name!r} is not in members.")
-    if weights is not None and not re.fullmatch("[0-9a-f]{64}", weights := weights.strip().lower()):
-        raise InputError(f"weights must be a hash of 64 hexadecimal digits, got {weights!r:.80}.")
+    if weights is not None:
+        weights = weights.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", weights):
+            raise InputError(f"weights must be a hash of 64 hexadecimal digits, got {weights!r:.80}.")
     secret = Secret(secrets.token_bytes(32))
-    sealed = tuple(
-        Member(**dict(member.identity()), payee=member.payee, sealed_secret=member.seal(secret).hex())
-        for member in sorted(members, key=lambda member: member.name)
-    )
-    signature = builder.sign(_statement(2, sealed, weights)).hex()
-    roster = Roster(version=2, built_by=builder.name, signature=signature, weights=weights, members=sealed)
+    by_name = sorted(members, key=lambda member: member.name)
+    sealed = tuple(_with_sealed_secret(member, secret) for member in by_name)
+    signature = builder.sign(_signed_content(version=2, members=sealed, weights=weights))
+    roster = Roster(version=2, built_by=builder.name, signature=signature.hex(), weights=weights, members=sealed)
     roster.save(path)
     return roster.fingerprint
+
+
+def _with_sealed_secret(member: Member | PublicKey, secret: Secret) -> Member:
+    return Member(**dict(member.identity()), payee=member.payee, sealed_secret=member.seal(secret).hex())
 
 
 def _check_members(members: Sequence[Identity]) -> None:
     if len(members) < 2:
         raise InputError(f"A roster needs at least two members, got {len(members)}.")
     check_party_count(len(members))
-    names, keys = Counter(m.name.casefold() for m in members), Counter(m.signing_key for m in members)
-    if twins := [m.name for m in members if names[m.name.casefold()] > 1 or keys[m.signing_key] > 1]:
-        raise InputError(f"Each member needs a name and a key of its own, but these share one: {twins}.")
+    names = Counter(member.name.casefold() for member in members)
+    keys = Counter(member.signing_key for member in members)
+    duplicates = [
+        member.name for member in members if names[member.name.casefold()] > 1 or keys[member.signing_key] > 1
+    ]
+    if duplicates:
+        raise InputError(f"Each member needs a name and a key of its own, but these share one: {duplicates}.")
 
 
-def _statement(version: int, members: Sequence[Member], weights: str | None) -> bytes:
-    rows = sorted([m.name, m.signing_key, m.sealing_key, m.sealed_secret] for m in members)
-    payees = {m.name: m.payee for m in members if m.payee}
+def _signed_content(version: int, members: Sequence[Member], weights: str | None) -> bytes:
+    """The bytes that the builder signs and the fingerprint hashes. Stored rosters depend on every one of them."""
+    rows = sorted([member.name, member.signing_key, member.sealing_key, member.sealed_secret] for member in members)
+    payees = {member.name: member.payee for member in members if member.payee}
+    # Version 1 signs neither payees nor weights. If either is added to such a file, its signature must fail.
     if version == 1 and not (payees or weights):
         return b"drdv-fl/1/roster\n" + json.dumps(rows).encode()
     return b"drdv-fl/2/roster\n" + json.dumps([rows, payees, weights], sort_keys=True).encode()

@@ -16,12 +16,32 @@ PATHS = ("key", "roster", "policy", "log")
 
 
 class Site(Record):
+    """What a hospital has decided about its own replies.
+
+    Attributes
+    ----------
+    key, roster : Path or None
+        The site's private key and its own copy of the roster.
+    policy : Path or None
+        Its copy of the reward policy. If it has one, it signs replies for no other policy.
+    log : Path or None
+        The folder in which it logs its replies. By default, beside the key.
+    min_rows : int
+        The fewest rows for which it sends a summary, and the fewest that must change between two summaries.
+    min_leaf : int
+        Under Data-OOB, the fewest distinct rows in a leaf of its trees.
+    trained_weights : bool
+        Whether it also sends summaries at the weights of a model in training.
+    decline : bool
+        Whether it answers every request of the server with `declined`.
+    """
+
     kind: Literal["drdv-fl site"] = "drdv-fl site"
     version: Literal[1] = 1
     key: Path | None = None
     roster: Path | None = None
-    policy: Path | None = None  # if given, it signs no other
-    log: Path | None = None  # the folder of what it sent; by default beside the key
+    policy: Path | None = None
+    log: Path | None = None
     min_rows: int = Field(default=MIN_ROWS, ge=0)
     min_leaf: int = Field(default=MIN_LEAF_ROWS, ge=1)
     trained_weights: bool = False
@@ -29,14 +49,16 @@ class Site(Record):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], folder: Path) -> "Site":
-        """From settings as typed, whose relative paths start at `folder`."""
+        """Validate settings as a user typed them, in any spelling of the keys. Relative paths start at `folder`."""
         known = with_known_keys(settings, cls.model_fields, "A setting")
-        return cls.parse(
-            known | {name: folder / Path(str(known[name])).expanduser() for name in PATHS if name in known}
-        )
+        for name in PATHS:
+            if name in known:
+                known[name] = folder / Path(str(known[name])).expanduser()
+        return cls.parse(known)
 
     @classmethod
     def load(cls, path: PathLike) -> "Site":
+        """Read a site file, whose relative paths start at its own folder. Raises InputError with the file's name."""
         try:
             return cls.of(read_toml(path), Path(path).absolute().parent)
         except InputError as error:

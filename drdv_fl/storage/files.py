@@ -4,6 +4,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from drdv_fl.definitions.errors import InputError
@@ -24,29 +25,35 @@ def writable_folder(path: PathLike, mode: int = 0o777) -> Path:
 
 
 def check_new(path: Path) -> None:
-    """Make sure before any work is done that a new file can be written there."""
+    """Create the parent folder, and raise InputError before any work is done if `path` cannot be a new file."""
     if path.exists():
         raise InputError(f"{str(path)!r} already exists. Choose another place.")
     writable_folder(path.parent)
 
 
 def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """Raises FileExistsError if `path` is taken.
+    """Write a new file with the permissions `mode`, less the umask. Raises FileExistsError if `path` is taken.
 
     The data is on the disk before a hard link gives it its name. So a crash or a full disk leaves no part of a file,
     and of two writers exactly one succeeds.
     """
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        # `tempfile` would ignore `mode` and the umask.
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         os.link(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
     with suppress(OSError):  # Windows cannot open a folder
-        descriptor = os.open(path.parent, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -54,12 +61,16 @@ def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 
 def read_bounded(path: PathLike, limit: int) -> bytes:
-    """Raises InputError with the bare cause, for the caller to say what the file was meant to be."""
+    """Read a regular file of at most `limit` bytes.
+
+    Raises InputError with only the cause, for the caller to say what the file was meant to be.
+    """
+    file = Path(path)
     try:
-        if not Path(path).is_file():
+        if not file.is_file():
             raise InputError("there is no such file")
-        if Path(path).stat().st_size > limit:
+        if file.stat().st_size > limit:
             raise InputError(f"it is larger than {limit:,} bytes")
-        return Path(path).read_bytes()
+        return file.read_bytes()
     except OSError as error:
         raise InputError(str(error.strerror)) from error
