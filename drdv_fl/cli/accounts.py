@@ -1,4 +1,4 @@
-"""The commands that read a ledger or add to it. Heavy imports wait until one runs."""
+"""The commands that read a ledger or add to it. Each imports what it needs when it runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,7 @@ Folder = Annotated[Path, typer.Argument(help="The ledger's folder.", metavar="LE
 Out = Annotated[Path, opt.OUT]
 Reason = Annotated[str, typer.Option(help="Why. It is recorded and shown in the report.", metavar="TEXT")]
 
-NOT_CHECKED = 3
+NOT_CHECKED = 3  # the exit status of a verification that found no fault, but is incomplete
 
 app = typer.Typer()
 
@@ -33,13 +33,13 @@ def verify(
         from drdv_fl.audit import verify as audit_trail
 
         verdict = audit_trail.verify(path, key=key, audit=audit, receipts=receipt or ())
-        for line in [
-            "No fault was found, but not all could be checked." if verdict.unchecked else "Verified.",
-            *(f"  {text}" for text in verdict.checked),
-            *(f"Not checked: {text}" for text in verdict.unchecked),
-            *(f"Note: {text}" for text in verdict.cautions),
-        ]:
-            typer.echo(line)
+        typer.echo("No fault was found, but not all could be checked." if verdict.unchecked else "Verified.")
+        for text in verdict.checked:
+            typer.echo(f"  {text}")
+        for text in verdict.unchecked:
+            typer.echo(f"Not checked: {text}")
+        for text in verdict.cautions:
+            typer.echo(f"Note: {text}")
     if verdict.unchecked:
         raise typer.Exit(NOT_CHECKED)
 
@@ -55,9 +55,11 @@ def approve(
 ) -> None:
     """Approve a draft, and write its payments.csv, final report and receipts. It moves no money."""
     with clear_errors():
-        from drdv_fl.cli.show import add_and_show
+        from drdv_fl.cli.show import open_ledger, show_entry
 
-        add_and_show(folder, key, out, lambda ledger: ledger.approve(entry, by=by, reason=reason))
+        ledger = open_ledger(folder, key, out)
+        approval = ledger.approve(entry, by=by, reason=reason)
+        show_entry(ledger, approval, out)
 
 
 @app.command()
@@ -73,13 +75,12 @@ def correct(
 ) -> None:
     """Draft a change to a period's amounts. Once approved, it pays only the difference."""
     with clear_errors():
-        from drdv_fl.cli.show import add_and_show
+        from drdv_fl.cli.show import open_ledger, show_entry
 
-        amounts = {name.strip(): value for name, _, value in (text.rpartition("=") for text in amount or ())}
-        if "" in amounts or len(amounts) < len(amount or ()):
-            raise InputError("Each --amount must be PARTY=AMOUNT, once for a party.")
-        decisions = {"release": release or (), "share": share or ()}
-        add_and_show(folder, key, out, lambda x: x.correct(period, reason=reason, amounts=amounts, **decisions))
+        amounts = _amounts_by_party(amount or [])
+        ledger = open_ledger(folder, key, out)
+        draft = ledger.correct(period, reason=reason, amounts=amounts, release=release or (), share=share or ())
+        show_entry(ledger, draft, out)
 
 
 @app.command()
@@ -91,9 +92,10 @@ def report(
 ) -> None:
     """Write an entry's outputs again, into a new folder."""
     with clear_errors():
-        from drdv_fl.cli.show import add_and_show
+        from drdv_fl.cli.show import open_ledger, show_entry
 
-        add_and_show(folder, key, out, lambda _: entry)
+        ledger = open_ledger(folder, key, out)
+        show_entry(ledger, entry, out)
 
 
 @app.command()
@@ -117,3 +119,15 @@ def history(folder: Folder) -> None:
         from drdv_fl.cli.show import show_history
 
         show_history(folder)
+
+
+def _amounts_by_party(options: list[str]) -> dict[str, str]:
+    """Split each PARTY=AMOUNT at its last equals sign, since a party's name may hold one."""
+    amounts: dict[str, str] = {}
+    for option in options:
+        name, _, amount = option.rpartition("=")
+        party = name.strip()
+        if not party or party in amounts:
+            raise InputError("Each --amount must be PARTY=AMOUNT, once for a party.")
+        amounts[party] = amount
+    return amounts

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 
 
-def plain_console(notes: Iterable[str]) -> Console:
+def plain_console(notes: Iterable[str] = ()) -> Console:
     """A console that reads no markup in users' text, with `notes` printed on it."""
     console = Console(markup=False, highlight=False, emoji=False)
     for note in notes:
@@ -17,7 +17,10 @@ def plain_console(notes: Iterable[str]) -> Console:
 
 @contextmanager
 def stages() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with the name of a stage, the steps that are done and the steps that it has."""
+    """Yield a function `show(stage, done, total)` that reports progress on standard error.
+
+    Each new stage prints its name. In a terminal it also gets a bar, which replaces that of the stage before.
+    """
     terminal = Console(stderr=True)
     with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as bars:
         tasks: dict[str, TaskID] = {}

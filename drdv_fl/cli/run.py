@@ -26,7 +26,13 @@ def run_rehearsal(
     ledger: Path | None = None,
     key: Path | None = None,
 ) -> None:
-    book, folder, notes = ledger_for(out, ledger, key), prepare_folder(out), [*consortium.notes, f"Seed: {seed}."]
+    """Train, value and pay a consortium in this process, record the draft, and write its outputs to `out`.
+
+    The keyword arguments are the options of `drdv-fl simulate`.
+    """
+    book = ledger_for(out, ledger, key)
+    folder = prepare_folder(out)
+    notes = [*consortium.notes, f"Seed: {seed}."]
     console = plain_console(consortium.notes)
     for logger in ("flwr", "drdv_fl"):
         logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
@@ -47,7 +53,9 @@ def run_rehearsal(
 
     if result.model:
         console.print(f"The federation's model is the union of {len(result.model.parties)} hospitals' forests.")
-    if losses := [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]:
+    losses = [metrics["loss"] for metrics in result.train_metrics_clientapp.values()]
+    if losses:
         console.print(f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}.")
     # The strategy only logs a failure to record. Trying again here raises it.
-    show_entry(book, result.entry or book.record(result.allocation, notes=notes, sources=result.sources), folder)
+    entry = result.entry or book.record(result.allocation, notes=notes, sources=result.sources)
+    show_entry(book, entry, folder)

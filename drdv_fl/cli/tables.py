@@ -1,4 +1,4 @@
-"""The commands with which a hospital looks at its own table. Heavy imports wait until one runs."""
+"""The commands with which a hospital looks at its own table. Each imports what it needs when it runs."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +18,8 @@ def value(
     target: opt.Target = None,
     out: opt.NewFile = Path("values.csv"),
     method: opt.MethodOption = "deviation",
-    features: opt.Features = None,
+    predictors: opt.Predictors = None,
+    _features: opt.RefusedFeatures = None,
     exclude: opt.Exclude = None,
     allow_leak: opt.AllowLeak = None,
     task: opt.TaskOption = None,
@@ -28,12 +29,21 @@ def value(
     seed: opt.Seed = 0,
 ) -> None:
     """Write each row's value, so that a hospital can inspect its own data. Nothing leaves the machine."""
-    given = locals()
     with clear_errors():
         from drdv_fl.storage.files import check_new
 
         check_new(out)
-        table = read_tables(given)
+        table = read_tables(
+            tables,
+            target=target,
+            predictors=predictors,
+            exclude=exclude,
+            allow_leak=allow_leak,
+            task=task,
+            positive=positive,
+            columns=columns,
+            schema=schema,
+        )
         from drdv_fl.cli.values import write_values
 
         write_values(table, method, seed, out)
@@ -45,7 +55,8 @@ def schema(
     target: opt.Target = None,
     out: opt.NewFile = Path("schema.toml"),
     party: Annotated[str | None, opt.PARTY] = None,
-    features: opt.Features = None,
+    predictors: opt.Predictors = None,
+    _features: opt.RefusedFeatures = None,
     exclude: opt.Exclude = None,
     allow_leak: opt.AllowLeak = None,
     task: opt.TaskOption = None,
@@ -53,13 +64,23 @@ def schema(
     columns: opt.Columns = None,
 ) -> None:
     """Draft, from one table, a schema by which every hospital prepares its own in the same way."""
-    given = locals()
     with clear_errors():
         from drdv_fl.cli.progress import plain_console
         from drdv_fl.storage.files import check_new
 
         check_new(out)
-        table = read_tables(given, shared=True)
+        table = read_tables(
+            tables,
+            party=party,
+            target=target,
+            predictors=predictors,
+            exclude=exclude,
+            allow_leak=allow_leak,
+            task=task,
+            positive=positive,
+            columns=columns,
+            shared=True,
+        )
         table.schema.save(out)
         advice = f"Wrote {out}. It holds rounded means and the names of common categories: read it before you share it."
         plain_console([*table.notes, advice])

@@ -30,9 +30,14 @@ def imported(reference: str) -> Any:
 def model_and_loader(
     model: str | None, data: str, schema: Path | None, columns: list[str], node_config: str, method: str | None
 ) -> tuple[Any, Callable[[], Any]]:
-    """The model that `model` names, and the function that loads `data`.
+    """Resolve the options of `drdv-fl summarise` of the same names.
 
-    A `schema` reads a table, and has a default model for each `method`.
+    Returns
+    -------
+    model
+        What `model` names. Without it, the default model for the `schema` and the `method`.
+    load : callable
+        Takes no argument and returns the rows. No row is read until it is called.
     """
     if schema:
         from drdv_fl.tables.models import forest
@@ -42,7 +47,9 @@ def model_and_loader(
         load = partial(agreed.read, data, columns)
         if model:
             return imported(model), load
-        return forest(bool(agreed.target.outputs)) if method == "data-oob" else agreed.network, load
+        if method == "data-oob":
+            return forest(classes=bool(agreed.target.outputs)), load
+        return agreed.network, load
     if Path(data).is_file() and not data.lower().endswith(".npz"):
         raise InputError(f"To read {data!r} as a table, name the consortium's --schema.")
     if model is None:
@@ -53,17 +60,21 @@ def model_and_loader(
 def _loader(data: str, node_config: str) -> Callable[[], Any]:
     """A function of a Flower app gets a Context with that node config, so the same code serves both routes."""
     if data.lower().endswith(".npz"):
-        return partial(_arrays, data)
+        return partial(_load_npz, data)
     load: Callable[..., Any] = imported(data)
-    if not any(p.default is p.empty for p in inspect.signature(load).parameters.values()):
+    parameters = inspect.signature(load).parameters.values()
+    if all(parameter.default is not parameter.empty for parameter in parameters):
         return load
+    # Flower does not export its parser, but only that one is sure to read --node-config as a SuperNode does.
     from flwr.app import Context, RecordDict
     from flwr.common.config import parse_config_args
 
-    return partial(load, Context(0, 0, parse_config_args([node_config] if node_config else None), RecordDict(), {}))
+    config = parse_config_args([node_config] if node_config else None)
+    context = Context(run_id=0, node_id=0, node_config=config, state=RecordDict(), run_config={})
+    return partial(load, context)
 
 
-def _arrays(path: str) -> tuple[Any, Any]:
+def _load_npz(path: str) -> tuple[Any, Any]:
     try:
         with np.load(path, allow_pickle=False) as arrays:
             return arrays["X"], arrays["y"]

@@ -21,30 +21,44 @@ MEANINGS = {
 
 
 def write_values(table: Prepared, method: MethodName, seed: int, out: Path) -> None:
-    console, X, index = plain_console(table.notes), table.schema.encode(table.columns), table.sheet.index
-    values = (_deviations if method == "deviation" else _out_of_bag)(table, X, seed)
-    order = np.argsort(-values, kind="stable")
-    ranks, labels = order.argsort() + 1, table.sheet.cells(table.schema.target.name)
-    files, rows = (index.get_level_values(level).tolist() for level in (0, 1))
-    lines = zip(files, rows, labels.texts[labels.codes], values.tolist(), ranks.tolist(), strict=True)
-    write_new(out, csv_text(["file", "row", "label", "value", "rank"], lines).encode(), 0o600)
+    """Value every row, write the values to the new file `out`, and print the rows that most deserve a look.
 
-    notable = (order if method == "deviation" else np.argsort(values, kind="stable"))[:SHOWN_ROWS]
-    places = [f"{rows[i]} of {files[i]}" if len(table.sheet.tables) > 1 else str(rows[i]) for i in notable]
+    Only the owner may read the file, since it holds each patient's label. Rank 1 is the highest value.
+    """
+    console = plain_console(table.notes)
+    X = table.schema.encode(table.columns)
+    values = _deviations(table, X, seed) if method == "deviation" else _out_of_bag(table, X, seed)
+    descending = np.argsort(-values, kind="stable")
+    ranks = descending.argsort() + 1
+
+    files = table.sheet.index.get_level_values(0).tolist()
+    rows = table.sheet.index.get_level_values(1).tolist()
+    target = table.sheet.cells(table.schema.target.name)
+    lines = zip(files, rows, target.texts[target.codes], values.tolist(), ranks.tolist(), strict=True)
+    text = csv_text(["file", "row", "label", "value", "rank"], lines)
+    write_new(out, text.encode(), mode=0o600)
+
+    order = descending if method == "deviation" else np.argsort(values, kind="stable")
+    several_files = len(table.sheet.tables) > 1
+    places = [f"{rows[i]} of {files[i]}" if several_files else str(rows[i]) for i in order[:SHOWN_ROWS]]
     console.print(f"{MEANINGS[method]} are in rows {', '.join(places)}.\nWrote {out}", soft_wrap=True)
 
 
 def _deviations(table: Prepared, X: NDArray[np.float32], seed: int) -> NDArray[Any]:
+    """Each row's model deviation under the default network, of shape (rows,)."""
     from drdv_fl.rows.from_model import row_deviation
 
     classes = table.schema.target.outputs
-    # Centred, so that a row's value does not depend on where the scale of the labels starts.
     Y = np.eye(classes)[table.y] if classes else table.y / (table.y.std() or 1)
-    return np.asarray(row_deviation(table.schema.network, X, Y - Y.mean(0), seed=seed))
+    centred = Y - Y.mean(0)  # so that a row's value does not depend on where the scale of the labels starts
+    return np.asarray(row_deviation(table.schema.network, X, centred, seed=seed))
 
 
 def _out_of_bag(table: Prepared, X: NDArray[np.float32], seed: int) -> NDArray[Any]:
+    """Each row's Data-OOB value under the default forest, of shape (rows,)."""
     from drdv_fl.rows.oob import data_oob
 
-    model = forest(bool(table.schema.target.outputs), len(X)).set_params(random_state=seed % 2**32)
-    return np.asarray(data_oob(model.fit(X, table.y), X, table.y))
+    model = forest(classes=bool(table.schema.target.outputs), rows=len(X))
+    model.set_params(random_state=seed % 2**32)  # scikit-learn takes no larger seed
+    model.fit(X, table.y)
+    return np.asarray(data_oob(model, X, table.y))

@@ -1,4 +1,4 @@
-"""The check that no feature gives the target away."""
+"""The check that no predictor gives the target away."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,32 +6,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.tables.cells import Column
 
-LEAK_ABOVE = 0.8
-LEAK_SAMPLE = 10_000
+LEAK_ABOVE = 0.8  # the fraction of the target's variance that one column may explain
+LEAK_SAMPLE = 10_000  # rows
 
 
 def refuse_leaks(columns: Iterable[Column], labels: NDArray[Any], classes: int | None) -> None:
-    """Refuse any column that alone explains nearly all of the target, on rows it was not fitted to."""
+    """Raise InputError if any column alone explains nearly all of the target.
+
+    A column's score is the two-fold cross-validated R², 1 - squared error / total sum of squares, of a small tree on
+    that column. Held-out rows are needed, since a tree can memorise any column with many values.
+
+    Parameters
+    ----------
+    columns : iterable of Column
+    labels : array, shape (rows,)
+    classes : int or None
+        The number of classes, or None for regression.
+    """
     rows = np.random.default_rng(0).permutation(len(labels))[:LEAK_SAMPLE]
     # Ranks keep a few huge bills from deciding the score.
-    y = np.eye(classes)[labels[rows]] if classes else pd.Series(labels[rows]).rank().to_numpy()[:, None]
-    halves = np.array_split(np.arange(len(rows)), 2)
-    leaks = {}
+    Y = np.eye(classes)[labels[rows]] if classes else pd.Series(labels[rows]).rank().to_numpy()[:, None]
+    total = Y.var(axis=0).sum() * len(Y)
+    leaks = []
     for column in columns:
-        x, error = column.codes[rows, None], 0.0
-        for train, test in (halves, halves[::-1]):
-            tree = DecisionTreeRegressor(max_leaf_nodes=max(64, y.shape[1]), min_samples_leaf=3, random_state=0)
-            error += np.square(tree.fit(x[train], y[train]).predict(x[test]).reshape(len(test), -1) - y[test]).sum()
-        if error < (1 - LEAK_ABOVE) * (total := y.var(axis=0).sum() * len(y)):
-            leaks[column.name] = 1 - error / total
+        error = _held_out_error(column.codes[rows, None], Y)
+        if error < (1 - LEAK_ABOVE) * total:
+            leaks.append(f"{column.name!r} ({1 - error / total:.0%})")
     if leaks:
-        named = ", ".join(f"{name!r} ({explained:.0%})" for name, explained in leaks.items())
         raise InputError(
-            f"These columns nearly give the target away, each explaining most of it alone: {named}. Drop them with "
-            "--exclude, or keep them with --allow-leak if they really are known before the outcome."
+            f"These columns nearly give the target away, each explaining most of it alone: {', '.join(leaks)}. Drop "
+            "them with --exclude, or keep them with --allow-leak if they really are known before the outcome."
         )
+
+
+def _held_out_error(x: NDArray[np.intp], Y: NDArray[Any]) -> float:
+    """The summed squared error in Y, (rows, outputs), when each half of x, (rows, 1), is predicted from the other."""
+    tree = DecisionTreeRegressor(max_leaf_nodes=max(64, Y.shape[1]), min_samples_leaf=3, random_state=0)
+    error = 0.0
+    for train, test in KFold(n_splits=2).split(x):
+        predicted = tree.fit(x[train], Y[train]).predict(x[test])
+        error += np.square(predicted.reshape(len(test), -1) - Y[test]).sum()
+    return error

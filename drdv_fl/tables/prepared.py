@@ -6,122 +6,173 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task, check_party_count, checked_name
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task, check_party_count
 from drdv_fl.definitions.spelling import find_column, folded
-from drdv_fl.tables.cells import MISSING, Column, missing, read_column
-from drdv_fl.tables.columns import choose_features
-from drdv_fl.tables.formats import Header
+from drdv_fl.tables.cells import Column, drop_missing, read_column
+from drdv_fl.tables.encodings import Encoding, Number
+from drdv_fl.tables.header import Header
 from drdv_fl.tables.leaks import refuse_leaks
-from drdv_fl.tables.schema import Number, Schema, with_target
-from drdv_fl.tables.sheet import Cells, Sheet, file_parties, read_sheet
+from drdv_fl.tables.parties import PartyRows, party_spellings, rows_by_column, rows_by_file
+from drdv_fl.tables.predictors import choose_predictors
+from drdv_fl.tables.schema import Schema
+from drdv_fl.tables.sheet import Sheet, read_sheet
 from drdv_fl.tables.target import choose_target
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Which column is what, as the user typed it. Without a party column, each file is a hospital."""
+    """Which column is what, as the user typed it. Each field is the command-line option of the same name.
+
+    Attributes
+    ----------
+    party : str or None
+        The column that names the hospital. With None, each file is a hospital.
+    target : str or None
+        The column to predict.
+    predictors : sequence of str
+        The columns to learn from. If it is empty, all the other usable ones.
+    exclude, allow_leak : sequence of str
+        Columns to leave out, and columns to keep although they nearly give the target away.
+    task : "regression", "classification" or None
+    positive : sequence of str
+        The target's values that make up the positive one of two classes.
+    columns : sequence of str
+        The names of all the columns, for files without a header.
+    schema : Schema or None
+        In place of `target`, `predictors`, `exclude`, `task` and `positive`.
+    """
 
     party: str | None
     target: str | None
-    features: Sequence[str] = ()
+    predictors: Sequence[str] = ()
     exclude: Sequence[str] = ()
     allow_leak: Sequence[str] = ()
     task: Task | None = None
     positive: Sequence[str] = ()
-    columns: Sequence[str] = ()  # of files without a header
-    schema: Schema | None = None  # in place of the target, the features and what follows them
+    columns: Sequence[str] = ()
+    schema: Schema | None = None
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """`sheet` holds the rows that are used, in the order of the arrays."""
+    """A table that is parsed and checked. `schema.encode(columns)` gives its X.
+
+    Attributes
+    ----------
+    sheet : Sheet
+        The rows that are used, as text, in the order of the arrays.
+    schema : Schema
+        The one that was given, or else one that was drafted from all the rows.
+    columns : dict of str to Column
+        The parsed column of each predictor.
+    y : array, shape (rows,)
+        Integers from 0 for classes, or floats for regression.
+    parties : dict of str to array of int
+        The positions of each party's rows, in the order of the parties' names.
+    notes : list of str
+        Sentences that tell the user which rows and columns are used, and how.
+    """
 
     sheet: Sheet
     schema: Schema
     columns: dict[str, Column]
     y: NDArray[Any]
-    parties: dict[str, NDArray[np.intp]]  # each one's rows
+    parties: PartyRows
     notes: list[str]
 
 
 def prepare(paths: Sequence[Path], roles: Roles, shared: bool = False) -> Prepared:
-    """Without a schema, one is drafted from all the rows. If it is to be `shared`, it gives little of them away."""
-    schema, party = roles.schema, roles.party
-    if schema and any((roles.target, roles.features, roles.exclude, roles.task, roles.positive)):
-        raise InputError("A schema sets the target and the features, so it cannot go with options for those.")
-    if (target := schema.target.name if schema else roles.target) is None:
-        raise InputError("Name the column to predict with --target.")
+    """Read files as one table, by the schema in `roles` or else by one that is drafted from all the rows.
+
+    Parameters
+    ----------
+    paths : sequence of Path
+    roles : Roles
+    shared : bool
+        Whether a drafted schema will leave the site. If so, its numbers are rounded, and it names no rare category.
+
+    Raises
+    ------
+    InputError
+        If the files or the roles cannot be used. The message names the cell or the option.
+    """
+    target = _target_name(roles)
     check_party_count(len(paths))
-    sheet = read_sheet(paths, Header([party, target] if party else [target], roles.columns))
-    if party:
-        cells = sheet.cells(party)
-        party, names = cells.name, _party_names(cells)
-        sheet = sheet.without(missing(cells), f"{party!r} is missing")
-    sheet = with_target(sheet, target := find_column(target, sheet.columns))
+    required = [roles.party, target] if roles.party else [target]
+    sheet = read_sheet(paths, Header(required, roles.columns))
+
+    party = None
+    spellings: dict[str, str] = {}
+    if roles.party:
+        party = find_column(roles.party, sheet.columns)
+        # Before any row is dropped, so that a hospital with no label at all is still listed.
+        spellings = party_spellings(sheet.cells(party))
+        sheet = drop_missing(sheet, party)
+    target = find_column(target, sheet.columns)
+    sheet = drop_missing(sheet, target)
     if len(sheet) < 2:
         raise InputError(f"No row has both {party!r} and {target!r}." if party else f"No row has {target!r}.")
 
-    if party:
-        cells = sheet.cells(party)
-        owners = np.array([names.get(folded(text)) for text in cells.texts])
-        parties = _rows_by_name(sorted(names.values()), owners, cells.codes)
-    else:
-        files = [checked_name(name) for name in file_parties(list(sheet.tables))] if paths[1:] else ["all"]
-        parties = _rows_by_name(sorted(files), np.array(files), sheet.index.codes[0])
-    if schema:
-        if party and folded(party) in map(folded, [target, *schema.features]):
-            raise InputError(f"The party column {party!r} cannot be in the schema too.")
-        y, notes = schema.target.labels(sheet.cells(target)), [f"Prepared by the schema {schema.fingerprint}."]
-        return Prepared(sheet, schema, schema.columns(sheet), y, parties, sheet.notes() + notes)
-    schema, columns, y, notes = _drafted(sheet, party, target, roles, shared)
-    return Prepared(sheet, schema, columns, y, parties, sheet.notes() + notes)
+    parties = rows_by_column(sheet.cells(party), spellings) if party else rows_by_file(sheet)
+    if roles.schema:
+        return _by_given_schema(sheet, parties, party, roles.schema)
+    return _by_drafted_schema(sheet, parties, party, target, roles, shared)
 
 
-def _drafted(
-    sheet: Sheet, party: str | None, target: str, roles: Roles, shared: bool
-) -> tuple[Schema, dict[str, Column], NDArray[Any], list[str]]:
-    named, excluded, allowed = (
-        {find_column(name, sheet.columns) for name in names}
-        for names in (roles.features, roles.exclude, roles.allow_leak)
+def _target_name(roles: Roles) -> str:
+    if roles.schema:
+        if any((roles.target, roles.predictors, roles.exclude, roles.task, roles.positive)):
+            raise InputError("A schema sets the target and the predictors, so it cannot go with options for those.")
+        return roles.schema.target.name
+    if roles.target is None:
+        raise InputError("Name the column to predict with --target.")
+    return roles.target
+
+
+def _by_given_schema(sheet: Sheet, parties: PartyRows, party: str | None, schema: Schema) -> Prepared:
+    if party and folded(party) in map(folded, [schema.target.name, *schema.features]):
+        raise InputError(f"The party column {party!r} cannot be in the schema too.")
+    y = schema.target.labels(sheet.cells(schema.target.name))
+    notes = [*sheet.notes(), f"Prepared by the schema {schema.fingerprint}."]
+    return Prepared(sheet, schema, schema.columns(sheet), y, parties, notes)
+
+
+def _by_drafted_schema(
+    sheet: Sheet, parties: PartyRows, party: str | None, target_name: str, roles: Roles, shared: bool
+) -> Prepared:
+    listed = {find_column(name, sheet.columns) for name in roles.predictors}
+    excluded = {find_column(name, sheet.columns) for name in roles.exclude}
+    allowed_leaks = {find_column(name, sheet.columns) for name in roles.allow_leak}
+    if party == target_name or {party, target_name} & listed:
+        raise InputError(f"The party column {party!r}, the target {target_name!r} and the predictors must all differ.")
+
+    target_cells = sheet.cells(target_name)
+    target, target_note = choose_target(read_column(target_cells), roles.task, roles.positive)
+    candidates = (listed or set(sheet.columns)) - excluded - {party, target_name}
+    predictors, predictor_notes = choose_predictors(
+        sheet,
+        sorted(candidates, key=folded),
+        user_listed=bool(listed),
+        min_category_rows=MIN_CLASS_ROWS if shared else 1,
     )
-    if party == target or {party, target} & named:
-        raise InputError(f"The party column {party!r}, the target {target!r} and the features must all differ.")
-    goal, note = choose_target(read_column(cells := sheet.cells(target)), roles.task, roles.positive)
-    candidates = sorted((named or set(sheet.columns)) - excluded - {party, target}, key=folded)
-    found, notes = choose_features(sheet, candidates, bool(named), MIN_CLASS_ROWS if shared else 1)
-    columns, y = {name: column for name, (column, _) in found.items()}, goal.labels(cells)
-    refuse_leaks((column for name, column in columns.items() if name not in allowed), y, goal.outputs)
-    features = {name: _rounded(x) if shared and isinstance(x, Number) else x for name, (_, x) in found.items()}
-    return Schema(target=goal, features=features), columns, y, [note, *notes]
+    y = target.labels(target_cells)
+
+    columns = {name: predictor.column for name, predictor in predictors.items()}
+    refuse_leaks([column for name, column in columns.items() if name not in allowed_leaks], y, target.outputs)
+
+    encodings = {name: predictor.encoding for name, predictor in predictors.items()}
+    if shared:
+        encodings = {name: _for_sharing(encoding) for name, encoding in encodings.items()}
+    schema = Schema(target=target, features=encodings)
+    return Prepared(sheet, schema, columns, y, parties, [*sheet.notes(), target_note, *predictor_notes])
 
 
-def _rounded(number: Number) -> Number:
-    """To two digits of the scale. Another party's table may have gaps where this one has none."""
-    digits = 1 - math.floor(math.log10(number.scale))
-    return Number(mean=round(number.mean, digits), scale=round(number.scale, digits), gaps=True)
-
-
-def _party_names(cells: Cells) -> dict[str, str]:
-    """From each hospital's folded name to its commonest spelling."""
-    counts, names = np.bincount(cells.codes, minlength=len(cells.texts)), dict[str, str]()
-    try:
-        check_party_count(len(set(map(folded, cells.texts)) - MISSING))
-        for _, text in sorted(zip(-counts, cells.texts, strict=True)):
-            if (key := folded(text)) == "na":
-                raise InputError("It holds 'NA', which may be a hospital or a gap. Rename or empty it.")
-            if key not in MISSING:
-                names.setdefault(key, checked_name(" ".join(text.split())))
-    except InputError as error:
-        raise InputError(f"Column {cells.name!r} cannot name the parties. {error}") from None
-    return names
-
-
-def _rows_by_name(names: list[str], owners: NDArray[Any], codes: NDArray[Any]) -> dict[str, NDArray[np.intp]]:
-    """Row r belongs to `owners[codes[r]]`."""
-    positions = np.searchsorted(np.array(names), owners)[codes]
-    ends = np.bincount(positions, minlength=len(names)).cumsum()
-    return dict(zip(names, np.split(positions.argsort(kind="stable"), ends[:-1]), strict=True))
+def _for_sharing(encoding: Encoding) -> Encoding:
+    """Round a number's mean and scale to two digits of the scale, and allow for gaps in other parties' tables."""
+    if not isinstance(encoding, Number):
+        return encoding
+    decimals = 1 - math.floor(math.log10(encoding.scale))
+    return Number(mean=round(encoding.mean, decimals), scale=round(encoding.scale, decimals), gaps=True)

@@ -53,7 +53,7 @@ def test_the_demo_trains_and_pays_the_spoiled_hospital_least(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        ["--target", "outcome", "--method", "deviation", "--features", 'age, "blood pressure"'],
+        ["--target", "outcome", "--method", "deviation", "--predictors", 'age, "blood pressure"'],
         ["--target", "Outcome", "--positive", "died", "--basis", "deviation"],
         ["--target", "outcome", "--method", "data-oob"],
         ["--target", "age", "--task", "regression", "--method", "data-oob", "--basis", "deviation"],
@@ -125,7 +125,7 @@ def test_stress_refuses_options_that_do_not_fit(tmp_path, options, message):
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
-        ("import drdv_fl.cli.main", ["torch", "flwr", "pandas"]),
+        ("import drdv_fl.cli.main", ["torch", "flwr", "pandas", "sklearn"]),
         ("from drdv_fl import allocate, drge, model_deviation, ntk, value_parties", ["flwr", "drdv_fl.report"]),
     ],
 )

@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from drdv_fl import Schema
 from tests import cases
 
 HEART = "age,sex,cp,trestbps,chol,fbs,restecg,thalach,exang,oldpeak,slope,ca,thal,num"
@@ -27,11 +28,25 @@ def test_value_points_to_a_wrong_label_by_its_row_in_the_file(run, method, sign)
     assert "already exists" in run("value own.csv --target outcome", code=1)
 
 
+def test_only_the_listed_predictors_are_used(run):
+    cases.table().to_csv("own.csv", index=False)
+    run("schema own.csv --target outcome --predictors Age --predictors smoker")
+    assert list(Schema.load("schema.toml").features) == ["age", "smoker"]
+
+
+@pytest.mark.parametrize("command", ["simulate", "stress", "value", "schema"])
+@pytest.mark.parametrize("option", ["--features age,smoker", "--features=age", "--features 256"])
+def test_features_on_a_table_is_refused_with_the_option_to_use(run, command, option):
+    cases.table().to_csv("own.csv", index=False)
+    assert "use --predictors" in run(f"{command} own.csv --target outcome --out out {option}", code=1)
+    assert not Path("out").exists()
+
+
 @pytest.mark.parametrize(
     ("files", "options", "parties"),
     [
         ("heart_disease/processed.*", f"--columns {HEART} --target num --positive 1,2,3,4", 4),
-        ("ist/*", f"--party COUNTRY --target ID14 --features {STROKE} --min-rows 500", 36),
+        ("ist/*", f"--party COUNTRY --target ID14 --predictors {STROKE} --min-rows 500", 36),
         ("diabetes_130/diabetic*", "--party admission_type_id --target readmitted", 8),
         ("california_housing/*", "--party ocean_proximity --target median_house_value --task regression", 5),
         ("uber_lyft_boston/*Lyft*", "--party source --target 'lyft price' --allow-leak name,product_id", 12),

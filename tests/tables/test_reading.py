@@ -121,8 +121,8 @@ def test_a_column_that_gives_the_target_away_needs_a_flag(load, target, leak):
     ("content", "roles", "message"),
     [
         (CLEAN, {"target": "outcom"}, "Did you mean 'outcome'"),
-        (CLEAN, {"features": ["agee"]}, "Did you mean 'age'"),
-        (CLEAN, {"features": ["outcome"]}, "must all differ"),
+        (CLEAN, {"predictors": ["agee"]}, "Did you mean 'age'"),
+        (CLEAN, {"predictors": ["outcome"]}, "must all differ"),
         (CLEAN, {"positive": ["dead"]}, "'dead'.*'died', 'lived'"),
         (CLEAN, {"task": "regression"}, "needs numbers"),
         (CLEAN, {"exclude": ["age", "smoker", "blood pressure"]}, "No column is left"),
@@ -133,7 +133,7 @@ def test_a_column_that_gives_the_target_away_needs_a_flag(load, target, leak):
         (CLEAN + "007,6o,2,No,Died\n", {}, "'age' has '6o' in row 242"),
         (TABLE.assign(visits=[*ROWS[1:] % 15, "two"]), {}, "'visits' has 'two' in row 241"),
         (TABLE.to_csv(index=False, header=False).replace("St Mary, North", "1"), {}, "There is no column|no header"),
-        (cases.table(1200).assign(code=[f"c{i}" for i in range(1200)]), {"features": ["code"]}, "limit is 1,000"),
+        (cases.table(1200).assign(code=[f"c{i}" for i in range(1200)]), {"predictors": ["code"]}, "limit is 1,000"),
         (cases.table(300).assign(outcome=[f"c{i}" for i in range(300)]), {}, "300 classes, and the limit is 256"),
         ("hospital,outcome," + ",".join(f"x{i}" for i in range(2000)), {}, "2,002 columns"),
         (CLEAN + "NA,60,2,No,Died\n", {}, "'hospital' cannot.*holds 'NA'"),
@@ -150,7 +150,7 @@ def test_bad_input_names_its_cause(load, content, roles, message):
 
 
 def test_a_table_past_the_size_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr("drdv_fl.tables.formats.MAX_CELLS", 1000)
+    monkeypatch.setattr("drdv_fl.tables.sizes.MAX_CELLS", 1000)
     with pytest.raises(InputError, match="at most 1,000 cells"):
         load(CLEAN)
 
@@ -158,13 +158,13 @@ def test_a_table_past_the_size_limit_is_refused(load, monkeypatch):
 @pytest.mark.parametrize(("limit", "message"), [("MAX_ROWS", "at most 100 rows"), ("MAX_BYTES", "at most 100 bytes")])
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
 def test_every_format_has_the_limits(tmp_path, monkeypatch, suffix, limit, message):
-    monkeypatch.setattr(f"drdv_fl.tables.formats.{limit}", 100)
+    monkeypatch.setattr(f"drdv_fl.tables.sizes.{limit}", 100)
     with pytest.raises(InputError, match=message):
         read([saved(TABLE, tmp_path / f"table{suffix}")])
 
 
 def test_a_small_archive_of_a_huge_line_is_refused(load, monkeypatch):
-    monkeypatch.setattr("drdv_fl.tables.formats.MAX_BYTES", 10**6)
+    monkeypatch.setattr("drdv_fl.tables.sizes.MAX_BYTES", 10**6)
     with pytest.raises(InputError, match="once unpacked"):
         load(gzip.compress(CLEAN.encode() + b"a" * 10**7), "table.csv.gz")
 

@@ -20,6 +20,10 @@ def test_a_stored_schema_gives_the_arrays_that_it_describes():
     assert (y == (TABLE.outcome == "Died")).all() and (SCHEMA.inputs, SCHEMA.outputs) == (5, 2)
 
 
+def test_a_stored_schema_keeps_its_fingerprint():
+    assert SCHEMA.fingerprint == "c43a9611cbae817756bd893f634c9753a750df785f9b8fd0ea626d37a12030d3"
+
+
 def test_each_hospital_alone_gets_what_the_pooled_table_gives_it(tmp_path):
     TABLE.to_csv(tmp_path / "all.csv", index=False)
     drafted = prepare([tmp_path / "all.csv"], Roles("hospital", "outcome"), shared=True).schema

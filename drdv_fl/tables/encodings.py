@@ -1,0 +1,154 @@
+"""The parts of a schema: how one column of a table becomes columns of X, or the labels y."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, Field, model_validator
+
+from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MAX_OUTPUTS
+from drdv_fl.definitions.spelling import with_known_keys
+from drdv_fl.storage.documents import Record
+from drdv_fl.tables.cells import Column, category, read_column, read_text
+from drdv_fl.tables.sheet import Cells
+
+log = logging.getLogger("drdv_fl")
+
+CLIP = 5  # in units of the scale, so that one mistyped number cannot dominate
+MAX_CATEGORIES = 1000
+MAX_UNKNOWN = 0.2  # the fraction of a column's rows that may be outside its categories
+
+Category = Annotated[str, BeforeValidator(lambda value: category(str(value)))]
+
+
+class EditedRecord(Record):
+    """Part of a file that people edit, whose keys may have any letter case."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        return with_known_keys(given, cls.model_fields) if isinstance(given, Mapping) else given
+
+
+class Number(EditedRecord):
+    """A numeric predictor, which becomes its z-score, (x - mean) / scale, clipped at `CLIP`.
+
+    A missing number is taken to be the mean. With `gaps`, a second column of X indicates it.
+    """
+
+    mean: float = Field(allow_inf_nan=False)
+    scale: float = Field(gt=0, allow_inf_nan=False)
+    gaps: bool = True
+
+    @property
+    def width(self) -> int:
+        """The number of columns of X that it fills."""
+        return 2 if self.gaps else 1
+
+    def read(self, cells: Cells) -> Column:
+        """Parse the cells. Raises InputError at the first that is neither a number nor missing."""
+        return read_column(cells, numeric=True)
+
+    def fill(self, column: Column, out: NDArray[np.float32]) -> None:
+        """Write the encoded column into `out`, of shape (rows, width)."""
+        scores = column.values / self.scale - self.mean / self.scale  # subtracting first could overflow
+        out[:, 0] = column.per_row(scores.clip(-CLIP, CLIP), if_missing=0)
+        if self.gaps:
+            out[:, 1] = column.codes < 0
+
+
+class Categories(EditedRecord):
+    """A categorical predictor, one-hot encoded. A missing or unlisted value has zeros in all its columns.
+
+    `others` says that unlisted values are expected. Without it, a few are logged and many are refused.
+    """
+
+    categories: tuple[Category, ...] = Field(min_length=1, max_length=MAX_CATEGORIES)
+    others: bool = False
+
+    @property
+    def width(self) -> int:
+        """The number of columns of X that it fills."""
+        return len(self.categories)
+
+    def read(self, cells: Cells) -> Column:
+        """Parse the cells. Raises InputError if too many are unlisted, which points to another spelling."""
+        column = read_text(cells)
+        if self.others:
+            return column
+        unknown = ~np.isin(column.values, self.categories)
+        unknown_rows = column.counts[unknown].sum()
+        if unknown_rows:
+            first = _describe_first(cells, column, unknown)
+            problem = f"{first}, and the schema lists only {list(self.categories)!r:.200}."
+            if unknown_rows > MAX_UNKNOWN * len(column.codes):
+                raise InputError(f"{problem} Spell its {unknown_rows:,} such rows as the schema does.")
+            log.warning("%s Its %d such rows count as missing.", problem, unknown_rows)
+        return column
+
+    def fill(self, column: Column, out: NDArray[np.float32]) -> None:
+        """Write the encoded column into `out`, of shape (rows, width), which must hold zeros."""
+        positions = _positions(column, self.categories)
+        listed_rows = np.flatnonzero(positions >= 0)
+        out[listed_rows, positions[listed_rows]] = 1
+
+
+Encoding = Number | Categories
+
+
+class Target(EditedRecord):
+    """The column to predict.
+
+    With `positive`, the label is whether the cell is one of those values. With only `classes`, it is the cell's
+    position among them. With neither, it is the cell's number.
+    """
+
+    name: str
+    classes: tuple[Category, ...] = Field(default=(), max_length=MAX_OUTPUTS)
+    positive: tuple[Category, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(set(self.classes)) < len(self.classes) or len(self.classes) == 1:
+            raise ValueError("classes must be at least two, and all different")
+        if self.classes and not set(self.positive) < set(self.classes):
+            raise ValueError("positive must be some of the classes, but not all")
+        return self
+
+    @property
+    def outputs(self) -> int | None:
+        """The number of classes; None for regression."""
+        if self.positive:
+            return 2
+        return len(self.classes) or None
+
+    def labels(self, cells: Cells) -> NDArray[Any]:
+        """y, of shape (rows,): integers for classes, and floats for regression. No cell may be missing."""
+        if not self.outputs:
+            column = read_column(cells, numeric=True)
+            return column.per_row(column.values, if_missing=np.nan)
+        column = read_text(cells)
+        if self.classes:
+            unknown = ~np.isin(column.values, self.classes)
+            if unknown.any():
+                first = _describe_first(cells, column, unknown)
+                raise InputError(f"{first}, but the classes are {list(self.classes)!r:.200}.")
+        if self.positive:
+            return (_positions(column, self.positive) >= 0).astype(np.int64)
+        return _positions(column, self.classes)
+
+
+def _positions(column: Column, names: Sequence[str]) -> NDArray[np.int64]:
+    """Each row's position in `names`, or -1 if it is missing or not among them."""
+    position_of = {name: position for position, name in enumerate(names)}
+    positions = np.array([position_of.get(name, -1) for name in column.names()], dtype=np.int64)
+    return column.per_row(positions, if_missing=-1)
+
+
+def _describe_first(cells: Cells, column: Column, marked: NDArray[np.bool]) -> str:
+    """Quote the first row whose value the mask `marked`, over `column.values`, marks."""
+    row = np.argmax(column.per_row(marked, if_missing=False))
+    return cells.describe(cells.codes[row])
