@@ -1,9 +1,10 @@
-"""An outcome with three or more classes."""
+"""The rule's view of three or more classes. What they share with two classes is in `classes`."""
 
 import torch
 from torch import Tensor
 
 from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.outcomes.classes import indicator_directions
 from drdv_fl.outcomes.outcome import Labels
 
 
@@ -30,6 +31,9 @@ class ManyClasses:
     def label_scales(self, labels: Labels) -> Tensor:
         frequencies = labels.pooled_means
         return torch.where(frequencies > 0, frequencies**-RULE.class_power, 0).expand_as(labels.means)
+
+    def label_directions(self, labels: Labels) -> Tensor:
+        return indicator_directions(labels, self.label_scales(labels))
 
     def coverage(self, labels: Labels) -> Tensor:
         return (labels.means * _covered(labels)).sum(1)

@@ -41,8 +41,14 @@ class Labels:
         return self.rows.clamp(max=self.rows.quantile(0.5, interpolation="lower"))
 
     def select(self, parties: Sequence[int]) -> "Labels":
+        """The labels of the parties at these positions."""
         chosen = list(parties)
         return replace(self, rows=self.rows[chosen], means=self.means[chosen], variances=self.variances[chosen])
+
+
+def varying_columns(labels: Labels) -> Tensor:
+    """The projector onto the columns that are not constant at each party, (parties, columns, columns)."""
+    return (labels.variances > 0).to(labels.variances).diag_embed()
 
 
 class Outcome(Protocol):
@@ -66,6 +72,9 @@ class Outcome(Protocol):
 
     def label_scales(self, labels: Labels) -> Tensor:
         """The factor on each of a party's label columns, (parties, columns)."""
+
+    def label_directions(self, labels: Labels) -> Tensor:
+        """The projector onto the directions in which a party's scaled labels vary, (parties, columns, columns)."""
 
     def coverage(self, labels: Labels) -> Tensor:
         """How far the other parties have seen labels like a party's, from 0 to 1."""

@@ -1,9 +1,21 @@
 """Labels that are numbers."""
 
-import torch
-from torch import Tensor
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from drdv_fl.outcomes.outcome import Labels
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from drdv_fl.definitions.errors import PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task
+from drdv_fl.outcomes.outcome import Labels, varying_columns
+from drdv_fl.outcomes.reading import TEXT_KINDS, checked_labels
+
+STRATA = 5
 
 
 class Regression:
@@ -26,8 +38,147 @@ class Regression:
     def label_scales(self, labels: Labels) -> Tensor:
         return torch.where(labels.variances > 0, labels.variances.rsqrt(), 0)
 
+    def label_directions(self, labels: Labels) -> Tensor:
+        return varying_columns(labels)
+
     def coverage(self, labels: Labels) -> Tensor:
         return torch.ones_like(labels.rows)
 
     def top_ups(self, labels: Labels, expected: Tensor, separation: Tensor) -> Tensor:
         return torch.zeros_like(expected)
+
+
+class RegressionColumns:
+    """The `LabelColumns` of `width` numbers a row.
+
+    A column that is constant but for a few rows, such as a rare outcome stored as 0.0 and 1.0, would single out those
+    rows just as a small class does. It is sent as a constant, and the party declines if no other column varies.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+        # If fewer than MIN_CLASS_ROWS rows differ from a column's usual value, one of that many first rows has it.
+        self._first_rows = np.empty((0, width))
+        self._later_differing = np.zeros((MIN_CLASS_ROWS, width), dtype=int)  # counted against each of the first rows
+        self._rows_sum_to_one = True
+
+    def admit(self, carried: list[Tensor], labels: NDArray[Any]) -> tuple[list[Tensor], Tensor]:
+        values = _numbers(labels)
+        if values.shape[1] != self._width:
+            raise PartyError(Flag.WRONG_SHAPE, "The number of labels in a row changes between batches.")
+        self._rows_sum_to_one &= np.allclose(values.sum(1), 1)
+        self._first_rows, later_rows = np.split(np.vstack([self._first_rows, values]), [MIN_CLASS_ROWS])
+        self._later_differing[: len(self._first_rows)] += self._count_differing(later_rows)
+        return carried, torch.from_numpy(values)
+
+    def finish(self) -> tuple[None, list[int]]:
+        if self.rare():
+            _, differing = self._usual_values()
+            nothing_else_varies = (differing < MIN_CLASS_ROWS).all()
+            # Where the columns add up to 1, the others would give a rare one away.
+            if nothing_else_varies or self._rows_sum_to_one:
+                raise PartyError(
+                    Flag.TOO_FEW_CASES,
+                    f"A label column is constant but for fewer than {MIN_CLASS_ROWS} rows. "
+                    "For classes, pass one label a row and task='classification', which withholds only those rows.",
+                )
+        return None, list(range(self._width))
+
+    def rare(self) -> dict[int, float]:
+        usual, differing = self._usual_values()
+        return {column: float(usual[column]) for column, count in enumerate(differing) if 0 < count < MIN_CLASS_ROWS}
+
+    def matrix(self, labels: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(_numbers(labels))
+
+    def _count_differing(self, rows: NDArray[np.float64]) -> NDArray[Any]:
+        """How many of `rows` differ from each of the first rows in each column, (first rows, columns)."""
+        return np.asarray((rows != self._first_rows[:, None]).sum(axis=1))
+
+    def _usual_values(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """In each column, the commonest of the first rows' values and how many rows differ from it, both (columns,)."""
+        differing = self._later_differing[: len(self._first_rows)] + self._count_differing(self._first_rows)
+        usual = self._first_rows[differing.argmin(0), np.arange(self._width)]
+        return usual, differing.min(0)
+
+
+def _numbers(labels: NDArray[Any]) -> NDArray[np.float64]:
+    labels = checked_labels(labels)
+    if labels.dtype.kind in TEXT_KINDS:
+        raise PartyError(Flag.BAD_LABELS, "task='regression' needs numeric labels, got text.")
+    return labels.astype(np.float64)
+
+
+@dataclass(frozen=True)
+class RegressionReply:
+    """The `ReplyLabels` of a party with that many label `columns`. Any finite numbers are possible labels."""
+
+    columns: int
+
+    has_unit = True
+
+    @property
+    def signature(self) -> tuple[str, int]:
+        return "regression", self.columns
+
+    def positions(self, classes: Sequence[str]) -> list[int]:
+        return list(range(self.columns))
+
+    def possible_sums(self, gram: Tensor) -> Tensor:
+        return gram.new_ones((), dtype=torch.bool)
+
+    def possible_moments(self, means: NDArray[np.float64], total_variance: float) -> bool:
+        return True
+
+    def variances(self, means: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
+        # Only their sum is known, so each column gets an equal part.
+        return np.full(self.columns, spread**2 / self.columns)
+
+
+@dataclass(frozen=True)
+class RegressionTraining:
+    """The `Training` of numbers: squared error, on labels standardised by this `mean` and standard deviation."""
+
+    mean: float
+    spread: float
+
+    def targets(self, y: NDArray[Any]) -> Tensor:
+        standardised = (y[:, None] - self.mean) / self.spread
+        return torch.from_numpy(standardised).float()
+
+    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.mse_loss(output.view_as(targets), targets)
+
+    def predictions(self, output: Tensor) -> Tensor:
+        return output
+
+    def labels(self, predictions: Tensor) -> NDArray[Any]:
+        standardised = predictions[:, 0].double().numpy()
+        return np.asarray(standardised * self.spread + self.mean)
+
+
+class SimulatedRegression:
+    """The `SimulatedLabels` of one number a row."""
+
+    task: Task = "regression"
+    outputs = 1
+    has_unit = True
+
+    def training(self, y: NDArray[Any]) -> RegressionTraining:
+        return RegressionTraining(mean=float(y.mean()), spread=float(y.std()) or 1.0)
+
+    def flipped(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Each label is mirrored in the mean, which keeps the mean and the spread."""
+        return np.asarray(2 * y.mean() - y)
+
+    def strata(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Each fifth of the labels, by size."""
+        import pandas as pd  # here, so that a site which only summarises its rows does not wait for it
+
+        return np.asarray(pd.qcut(y, STRATA, labels=False, duplicates="drop"))
+
+    def speciality(self, y: NDArray[Any]) -> NDArray[np.bool] | None:
+        return None
+
+    def withheld_rows(self, y: NDArray[Any]) -> int:
+        return 0

@@ -1,9 +1,10 @@
-"""An outcome that a patient has or has not."""
+"""The rule's view of an outcome that a patient has or has not. What it shares with many classes is in `classes`."""
 
 import torch
 from torch import Tensor
 
 from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.outcomes.classes import indicator_directions
 from drdv_fl.outcomes.outcome import Labels
 from drdv_fl.outcomes.regression import Regression
 
@@ -30,6 +31,9 @@ class TwoClasses(Regression):
 
     def feature_scales(self, labels: Labels) -> Tensor:
         return _balance(labels).sqrt()
+
+    def label_directions(self, labels: Labels) -> Tensor:
+        return indicator_directions(labels, self.label_scales(labels))
 
 
 def _balance(labels: Labels) -> Tensor:

@@ -1,14 +1,15 @@
 """Which judgements can be valued together."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.rule_constants import RULE
-from drdv_fl.methods.bagged.judgement import Judgement
+from drdv_fl.methods.bagged.judgement import Judgement, JudgementLayout
+from drdv_fl.outcomes.kinds import reply_labels
 from drdv_fl.rule.admission import misfits, outlying_labels, require_two
 from drdv_fl.rule.tallies import tally_fits
 
@@ -37,9 +38,10 @@ def admit(replies: Mapping[str, Judgement | Flag]) -> Admission:
     def usable() -> dict[str, Judgement]:
         return {name: x for name, x in replies.items() if isinstance(x, Judgement) and name not in refused}
 
-    refused |= {name: fault for name, judgement in usable().items() if (fault := _fault(name, judgement))}
+    faults = {name: _fault(name, judgement) for name, judgement in usable().items()}
+    refused |= {name: fault for name, fault in faults.items() if fault}
     layouts = {name: judgement.layout for name, judgement in usable().items()}
-    refused |= misfits({name: (x.relay, x.inputs, x.classes is None and x.outputs) for name, x in layouts.items()})
+    refused |= misfits({name: _kind(layout) for name, layout in layouts.items()})
     # No single judge can refuse a model. Its owner's own report is among these.
     runs = Counter(model for judgement in usable().values() for model in judgement.layout.models)
     judges = len(usable())
@@ -53,11 +55,16 @@ def admit(replies: Mapping[str, Judgement | Flag]) -> Admission:
 
 
 def label_spread(judgement: Judgement) -> float:
-    """The standard deviation of regression labels, or 0 where that is mere rounding. For classes it is 1."""
-    if judgement.layout.classes:
+    """The labels' standard deviation, or 0 where that is mere rounding. It is 1 for labels that have no unit."""
+    if not reply_labels(judgement.layout).has_unit:
         return 1.0
     variance = float(judgement.gram[-1, -1])
     return variance**0.5 if variance > RULE.rounding * np.square(judgement.means[-1]).sum() else 0.0
+
+
+def _kind(layout: JudgementLayout) -> Hashable:
+    """Equal for judgements that were made the same way."""
+    return layout.relay, layout.inputs, reply_labels(layout).signature
 
 
 def _fault(name: str, judgement: Judgement) -> Flag | None:
@@ -70,8 +77,6 @@ def _fault(name: str, judgement: Judgement) -> Flag | None:
     lowest = np.linalg.eigvalsh(gram)[0]
     if (gram != gram.T).any() or lowest < -RULE.rounded_axis * gram.trace() or gram.diagonal().min() < 0:
         return Flag.IMPOSSIBLE
-    if layout.classes is None:
-        return None
-    parts = judgement.means[-1]
-    totals = [parts.sum(), parts @ parts + gram[-1, -1]]
-    return None if parts.min() >= 0 and np.allclose(totals, 1, rtol=0, atol=RULE.rounded_axis) else Flag.IMPOSSIBLE
+    if not reply_labels(layout).possible_moments(judgement.means[-1], gram[-1, -1]):
+        return Flag.IMPOSSIBLE
+    return None

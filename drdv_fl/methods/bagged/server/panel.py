@@ -10,6 +10,7 @@ from torch import Tensor
 
 from drdv_fl.methods.bagged.judgement import Judgement
 from drdv_fl.methods.bagged.server.admission import label_spread
+from drdv_fl.outcomes.kinds import reply_labels
 from drdv_fl.outcomes.labels import all_classes
 from drdv_fl.outcomes.outcome import Labels
 
@@ -48,20 +49,18 @@ class Panel:
         outputs = len(classes) or layouts[0].outputs
         gram = np.zeros((count, count + 1, count + 1))
         means = np.zeros((count, count + 1, outputs))
+        variances = np.zeros((count, outputs))
         ran = np.zeros((count, count), dtype=bool)
         for judge, judgement in enumerate(judgements.values()):
             layout = judgement.layout
             taken = [*(m for m, model in enumerate(layout.models) if model in position), -1]
             places = [*(position[model] for model in layout.models if model in position), -1]
             gram[judge][np.ix_(places, places)] = judgement.gram[np.ix_(taken, taken)]
-            columns = [classes.index(name) for name in layout.classes] if layout.classes else range(outputs)
-            means[judge][np.ix_(places, columns)] = judgement.means[taken]
+            own_labels = reply_labels(layout)
+            means[judge][np.ix_(places, own_labels.positions(classes))] = judgement.means[taken]
+            variances[judge] = own_labels.variances(means[judge, -1], label_spread(judgement))
             ran[judge, places[:-1]] = True
 
-        if classes:
-            variances = means[:, -1] * (1 - means[:, -1]).clip(min=0)
-        else:  # a report has only the sum over the columns
-            variances = np.array([[label_spread(x) ** 2 / outputs] * outputs for x in judgements.values()])
         rows = np.array([layout.rows for layout in layouts], dtype=float)
         observations = np.array([layout.judged * min(layout.dimensions, layout.outputs) for layout in layouts])
         on = partial(torch.as_tensor, device=device)

@@ -1,6 +1,6 @@
 """Which summaries can be valued together: the checks that need no model."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from statistics import median, median_low
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from drdv_fl.definitions.limits import MAX_ROWS
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.methods.gradients.server.repeats import Fit
 from drdv_fl.methods.gradients.summary import Summary, label_spread, unpack
+from drdv_fl.outcomes.kinds import reply_labels
 from drdv_fl.rule.admission import misfits, outlying_labels, require_two
 from drdv_fl.rule.tallies import tally_fits
 
@@ -28,10 +29,12 @@ class Admission:
 
 
 class _Sizes(NamedTuple):
+    """The figures by which a summary is checked and compared with the others."""
+
     rows: float
     norm: float  # the features' mean squared norm
     variance: float  # the features' total variance
-    spread: float  # the labels' standard deviation
+    spread: float  # the labels' standard deviation, or 1 if they have no unit
     finite: float  # this and the next are 1 or 0
     possible: float
 
@@ -55,14 +58,19 @@ def admit(replies: Mapping[str, Summary | Flag], device: torch.device) -> Admiss
         row[:], fits[name] = _measure(summary, gram)
     sizes = {name: _Sizes(*row) for name, row in zip(sent, figures.tolist(), strict=True)}
 
-    refused |= {name: fault for name in sent if (fault := _fault(sizes[name], sent[name]))}
-    kinds = {name: (s.recipe, s.features, s.classes is None and s.outputs) for name, s in sent.items()}
-    refused |= misfits({name: kind for name, kind in kinds.items() if name not in refused})
+    faults = {name: _fault(sizes[name], summary) for name, summary in sent.items()}
+    refused |= {name: fault for name, fault in faults.items() if fault}
+    refused |= misfits({name: _kind(summary) for name, summary in sent.items() if name not in refused})
     sizes = {name: size for name, size in sizes.items() if name not in refused}
     outlying = outlying_labels({name: size.spread for name, size in sizes.items()}) | _outlying_inputs(sizes)
     require_two(sizes.keys() - outlying, refused | outlying)
     order = sorted(sizes, key=lambda name: (sizes[name], name))
     return Admission({name: sent[name] for name in order}, fits, outlying, refused)
+
+
+def _kind(summary: Summary) -> Hashable:
+    """Equal for summaries that were made the same way."""
+    return summary.recipe, summary.features, reply_labels(summary).signature
 
 
 def _outlying_inputs(sizes: Mapping[str, _Sizes]) -> dict[str, Flag]:
@@ -91,14 +99,10 @@ def _measure(summary: Summary, gram: Tensor) -> tuple[Tensor, Fit]:
     rows = gram[d, d].clone()
     norm = gram.diagonal()[:d].sum() / rows
     variance = (norm - (gram[d, :d] / rows).square().sum()).clamp(min=0)
-    if summary.classes is None:
-        spread = label_spread(gram[d:, d:]).max()
-        labels_fit = finite
-    else:
-        counts = gram[d, d + 1 :]
-        spread = torch.ones_like(rows)
-        one_hot = (counts.sum() == rows) & (gram[d + 1 :, d + 1 :] == counts.diag()).all()
-        labels_fit = one_hot & (counts == counts.round()).all()
+    labels = reply_labels(summary)
+    label_gram = gram[d:, d:]
+    spread = label_spread(label_gram).max() if labels.has_unit else torch.ones_like(rows)
+    labels_fit = labels.possible_sums(label_gram)
     possible, fit = _factor(gram, d)
     return torch.stack([rows, norm, variance, spread, finite, labels_fit & possible]), fit
 

@@ -7,11 +7,16 @@ from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.methods.gradients.server.moments import Moments, trace
 from drdv_fl.methods.gradients.server.projection import Projection
 from drdv_fl.methods.gradients.server.ridge import choose_ridge, models_without_each, solve
-from drdv_fl.outcomes.outcome import Labels, Outcome
+from drdv_fl.outcomes.outcome import Outcome
 from drdv_fl.rule.measurements import Correlations
 
 
 def correlations(projection: Projection, outcome: Outcome) -> Correlations:
+    """Each party's correlation with the shared model and with the model of its peers, within its own rows.
+
+    In the fit, no party counts for more rows than the median party has. Below, p is a prediction and y a label, so
+    that `py` is the sum of their products over a party's rows.
+    """
     labels = projection.labels
     voted = projection.weighted(labels.votes / labels.rows)
     moments = voted.prepared(outcome)
@@ -20,7 +25,7 @@ def correlations(projection: Projection, outcome: Outcome) -> Correlations:
 
     scales = outcome.label_scales(voted.labels)
     within = moments if outcome.own_means else voted.within.scaled(outcome.feature_scales(labels), scales)
-    directions = _label_directions(labels, scales)
+    directions = outcome.label_directions(voted.labels)
     yy = trace(within.square)
     pp, py = _products(within, inverse @ moments.cross.sum(0) @ directions)
     peers_pp, peers_py = _products(within, models_without_each(moments, ridge) @ directions)
@@ -42,14 +47,3 @@ def correlations(projection: Projection, outcome: Outcome) -> Correlations:
 def _products(moments: Moments, models: Tensor) -> tuple[Tensor, Tensor]:
     """The sums of p p and of p y over each party's rows, for the predictions p of its one of the `models`."""
     return (moments.gram @ models * models).sum((1, 2)), (models * moments.cross).sum((1, 2))
-
-
-def _label_directions(labels: Labels, scales: Tensor) -> Tensor:
-    """The projector onto the directions in which each party's scaled labels vary, (parties, columns, columns)."""
-    varying = (labels.variances > 0).to(scales)
-    projector = varying.diag_embed()
-    if not labels.classes:
-        return projector
-    # The indicators of the classes add up to a constant.
-    constant = torch.nn.functional.normalize(torch.where(varying > 0, 1 / scales, 0), dim=1)
-    return projector - constant[:, :, None] * constant[:, None]

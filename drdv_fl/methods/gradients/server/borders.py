@@ -1,4 +1,4 @@
-"""The thin part of each summary: its sums of the features, of the labels, and of their products."""
+"""The last columns of each summary: its sums of the features, of the labels, and of their products."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from torch import Tensor
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.methods.gradients.summary import Summary
 from drdv_fl.numerics.arrays import HOST
+from drdv_fl.outcomes.kinds import reply_labels
 from drdv_fl.outcomes.labels import all_classes
 from drdv_fl.outcomes.outcome import Labels
 
@@ -31,14 +32,16 @@ class Borders:
 
     @classmethod
     def of(cls, summaries: Sequence[Summary], device: torch.device) -> "Borders":
+        """From summaries with equal signatures, with their classes matched by name."""
         classes = all_classes(summary.classes for summary in summaries)
         d = summaries[0].features
         columns = len(classes) or summaries[0].outputs
-        placings = {own: _placing(own, classes, columns).to(device) for own in {s.classes for s in summaries}}
+        positions = [tuple(reply_labels(summary).positions(classes)) for summary in summaries]
+        placings = {own: _placing(own, columns).to(device) for own in set(positions)}
         # The columns of 1 and Y in each Gram matrix of [F | 1 | Y].
         whole = torch.empty(len(summaries), d + 1 + columns, 1 + columns, dtype=torch.float64, device=device)
-        for summary, border in zip(summaries, whole, strict=True):
-            placing = placings[summary.classes]
+        for summary, own_positions, border in zip(summaries, positions, whole, strict=True):
+            placing = placings[own_positions]
             own = summary.border().to(device) @ placing
             torch.cat([own[:d], placing.T @ own[d:]], out=border)
 
@@ -59,7 +62,7 @@ class Borders:
         return Borders(self.labels.select(chosen), self.feature_means[chosen], self.cross[chosen], self.square[chosen])
 
 
-def _placing(own: Sequence[str] | None, classes: Sequence[str], columns: int) -> Tensor:
-    """The matrix of 0 and 1 that takes a party's columns [1 | Y] to the consortium's, matching classes by name."""
-    places = range(columns) if own is None else map(classes.index, own)
-    return torch.eye(1 + columns, dtype=torch.float64, device=HOST)[[0, *(1 + place for place in places)]]
+def _placing(positions: Sequence[int], columns: int) -> Tensor:
+    """The matrix of 0 and 1 that takes a party's [1 | Y] to the consortium's, where its labels have these positions."""
+    identity = torch.eye(1 + columns, dtype=torch.float64, device=HOST)
+    return identity[[0, *(1 + position for position in positions)]]

@@ -65,7 +65,9 @@ class _Measurer:
     """Measures on the principal axes of the parties that were last valued, at first those that are `usual`."""
 
     def __init__(self, summaries: Sequence[Summary], borders: Borders, repeats: Tensor, usual: list[int]) -> None:
-        self._all = summaries, borders, repeats
+        self._all_summaries = summaries
+        self._all_borders = borders
+        self._repeats = repeats
         self._project(usual)
 
     def correlations(self, parties: Sequence[int], outcome: Outcome) -> Correlations:
@@ -93,11 +95,10 @@ class _Measurer:
         return jittered_copies(self._summaries, self._borders, self._axes)
 
     def _project(self, parties: list[int]) -> None:
-        summaries, borders, repeats = self._all
-        weights = 1 / repeats[parties]
+        weights = 1 / self._repeats[parties]
         self._parties = parties
-        self._summaries = [summaries[party] for party in parties]
-        self._borders = borders.select(parties)
+        self._summaries = [self._all_summaries[party] for party in parties]
+        self._borders = self._all_borders.select(parties)
         self._axes = Axes.of(self._summaries, weights)
         self._projection = Projection.of(self._summaries, self._borders, self._axes).weighted(weights)
 

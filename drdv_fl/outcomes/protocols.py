@@ -1,0 +1,124 @@
+"""What a site, the server and a simulation need to know about any kind of outcome. The rule's part is in `outcome`."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from drdv_fl.definitions.limits import Task
+
+
+class LabelColumns(Protocol):
+    """Turns one party's labels into columns of numbers, batch by batch, and withholds what would single out a patient.
+
+    Call `admit` on each batch, and then `finish` and `rare`.
+    """
+
+    def admit(self, carried: list[Tensor], labels: NDArray[Any]) -> tuple[list[Tensor], Tensor]:
+        """Take a batch, and give the rows that may be used now. Some may be from earlier batches.
+
+        Parameters
+        ----------
+        carried : list of tensors, each (rows, ...)
+            Whatever belongs to each row, such as its features. It is withheld and released with the row's label.
+        labels : (rows,) or (rows, labels a row)
+
+        Returns
+        -------
+        carried : list of tensors, each (admitted rows, ...)
+        columns : float64 tensor, (admitted rows, columns so far)
+        """
+
+    def finish(self) -> tuple[tuple[str, ...] | None, list[int]]:
+        """The class names, or None if there are no classes, and the positions of the columns that may be sent."""
+
+    def rare(self) -> dict[int, float]:
+        """By position, the usual value of each column that must be sent as a constant, since few rows differ."""
+
+    def matrix(self, labels: NDArray[Any]) -> Tensor:
+        """All of `labels` as float64 (rows, columns), with nothing withheld. It is for the party's own use only."""
+
+
+class LabelLayout(Protocol):
+    """What the header of a reply says about its labels."""
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The class of each label column, or None if there are no classes."""
+
+    @property
+    def outputs(self) -> int:
+        """The number of label columns."""
+
+
+class ReplyLabels(Protocol):
+    """How the server reads and checks the label columns of one reply."""
+
+    @property
+    def signature(self) -> Hashable:
+        """Equal for replies whose labels can be valued together."""
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether the labels are in a unit, so that a spread far from the other parties' suggests a mistake."""
+
+    def positions(self, classes: Sequence[str]) -> list[int]:
+        """Where each of the reply's columns lies among those of a consortium that holds these `classes`."""
+
+    def possible_sums(self, gram: Tensor) -> Tensor:
+        """Whether such labels Y could give this Gram matrix of [1 | Y], as a bool tensor on its device, ()."""
+
+    def possible_moments(self, means: NDArray[np.float64], total_variance: float) -> bool:
+        """Whether such labels could have these `means`, (columns,), and this sum of the columns' variances."""
+
+    def variances(self, means: NDArray[np.float64], spread: float) -> NDArray[np.float64]:
+        """Each column's variance, (columns,), from its mean and the root of the sum of all the variances."""
+
+
+class Training(Protocol):
+    """How a network is trained on one consortium's labels, and how its output is read."""
+
+    def targets(self, y: NDArray[Any]) -> Tensor:
+        """What the network should predict for the labels `y`, as float32 (rows, outputs)."""
+
+    def loss(self, output: Tensor, targets: Tensor) -> Tensor:
+        """The mean training loss of the network's `output` for a batch, ()."""
+
+    def predictions(self, output: Tensor) -> Tensor:
+        """The network's `output` on the scale of the targets. Both are (rows, outputs)."""
+
+    def labels(self, predictions: Tensor) -> NDArray[Any]:
+        """The label that each row of `predictions` stands for, (rows,)."""
+
+
+class SimulatedLabels(Protocol):
+    """What `simulate` and `stress` do with labels `y`, (rows,), when one process has every party's."""
+
+    @property
+    def task(self) -> Task:
+        """The task that each simulated party declares."""
+
+    @property
+    def outputs(self) -> int:
+        """The number of outputs that a network needs."""
+
+    @property
+    def has_unit(self) -> bool:
+        """Whether a multiple of a label is a label too."""
+
+    def training(self, y: NDArray[Any]) -> Training:
+        """The training of a consortium whose pooled labels are `y`."""
+
+    def flipped(self, y: NDArray[Any]) -> NDArray[Any]:
+        """Labels of the same kind that teach a model the wrong thing, (rows,)."""
+
+    def strata(self, y: NDArray[Any]) -> NDArray[Any]:
+        """A number for each row's group of similar labels, (rows,). A split by label deals the groups out unevenly."""
+
+    def speciality(self, y: NDArray[Any]) -> NDArray[np.bool] | None:
+        """The rows whose labels a specialist alone would hold, (rows,), or None if the others need every label."""
+
+    def withheld_rows(self, y: NDArray[Any]) -> int:
+        """How many rows a party with the labels `y` would withhold for privacy."""
