@@ -13,21 +13,56 @@ from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
 
+# The entries of a dict batch that the model takes: one name, several names, or None if batches are not dicts.
 Keys = str | Sequence[str] | None
 
 
 def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iterator[tuple[Inputs, NDArray[Any]]]:
-    """Batches of (inputs, labels) from `(X, y)`, a Dataset, a DataLoader, or loaders whose first one trains."""
+    """Read each of a party's rows once, in an order that no shuffling changes.
+
+    Parameters
+    ----------
+    data : (X, y), Dataset, DataLoader, or a list or tuple of Datasets or DataLoaders
+        Of several, only the first is read, since that is the one that trains. X may be an array, or a tuple or a
+        dict of arrays for a model with several inputs.
+    inputs, target
+        Where batches are dicts, the keys of the model's inputs and of the labels.
+    size : int
+        The rows in a batch. A loader whose items are whole batches keeps its own.
+
+    Yields
+    ------
+    rows : Inputs
+        Never empty.
+    labels : array, (rows, ...)
+
+    Raises
+    ------
+    PartyError
+        If `data` has another form, or the rows and the labels differ in number.
+    """
     for batch in _raw_batches(data, size):
         x, y = _split(batch, inputs, target)
-        # A loader collates a tuple of inputs into a list.
-        rows, labels = Inputs.of(tuple(x) if isinstance(x, list) else x), label_array(y)
+        if isinstance(x, list):  # a loader collates a tuple of inputs into a list
+            x = tuple(x)
+        rows = Inputs.of(x)
+        labels = label_array(y)
         _check_lengths(rows.tensors[0].shape, labels.shape)
         if len(rows):
             yield rows, labels
 
 
+def label_array(y: Any) -> NDArray[Any]:
+    """Labels from a tensor on any device, a pandas object or a list, as a NumPy array of the same shape."""
+    if not isinstance(y, Tensor):
+        return np.asarray(_array(y))
+    if y.is_floating_point():
+        y = y.double()  # NumPy has no bfloat16
+    return np.asarray(y.numpy(force=True))
+
+
 def _raw_batches(data: Any, size: int) -> Iterable[Any]:
+    """Batches in whatever form `data` gives them: pairs or dicts."""
     if isinstance(data, tuple | list):
         if data and (isinstance(data[0], DataLoader) or _is_dataset(data[0])):
             return _raw_batches(data[0], size)
@@ -43,14 +78,24 @@ def _raw_batches(data: Any, size: int) -> Iterable[Any]:
 
 
 def _sliced(X: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
-    """A tuple holds several inputs, unless it has one item for each label."""
-    several = isinstance(X, tuple) and (len(X),) != y.shape[:1]
-    parts = [_array(part) for part in (X.values() if isinstance(X, Mapping) else X if several else [X])]
-    for part in parts:
-        _check_lengths(part.shape, y.shape)
-    for rows in (slice(start, start + size) for start in range(0, len(y), size)):
-        some = tuple(part[rows] for part in parts)
-        yield dict(zip(X, some, strict=True)) if isinstance(X, Mapping) else some, y[rows]
+    """Batches of arrays that are in memory. The inputs of each are a dict if X is one, and otherwise a tuple."""
+    arrays = [_array(part) for part in _separate_inputs(X, y)]
+    for array in arrays:
+        _check_lengths(array.shape, y.shape)
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        parts = tuple(array[rows] for array in arrays)
+        x = dict(zip(X, parts, strict=True)) if isinstance(X, Mapping) else parts
+        yield x, y[rows]
+
+
+def _separate_inputs(X: Any, y: Any) -> Iterable[Any]:
+    """Each of the model's inputs. A tuple holds several, unless it has one item for each label and so holds rows."""
+    if isinstance(X, Mapping):
+        return X.values()
+    if isinstance(X, tuple) and (len(X),) != y.shape[:1]:
+        return X
+    return [X]
 
 
 def _is_dataset(data: Any) -> bool:
@@ -81,31 +126,32 @@ def _drawable_rows(loader: DataLoader[Any]) -> Sequence[int]:
 
 
 def _split(batch: Any, inputs: Keys, target: str | None) -> tuple[Any, Any]:
+    """One batch as its inputs and its labels."""
     if isinstance(batch, Mapping):
-        keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
-        if not all(key in batch for key in (*keys, target)):
-            raise PartyError(
-                Flag.WRONG_SHAPE,
-                f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target= "
-                f"(got {inputs!r} and {target!r}).",
-            )
-        return batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in keys}, batch[target]
+        return _split_dict(batch, inputs, target)
     if not isinstance(batch, tuple | list) or len(batch) != 2:
         raise PartyError(Flag.WRONG_SHAPE, "Each batch must be a dict, or a pair: (x, y) or ((x1, x2), y).")
     return batch[0], batch[1]
 
 
+def _split_dict(batch: Mapping[Any, Any], inputs: Keys, target: str | None) -> tuple[Any, Any]:
+    keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
+    if not all(key in batch for key in (*keys, target)):
+        raise PartyError(
+            Flag.WRONG_SHAPE,
+            f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target= "
+            f"(got {inputs!r} and {target!r}).",
+        )
+    x = batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in keys}
+    return x, batch[target]
+
+
 def _array(values: Any) -> Any:
+    """A tensor as it is, and anything else as a NumPy array."""
     try:
         return values if isinstance(values, Tensor) else np.asarray(values)
     except ValueError as error:
         raise PartyError(Flag.WRONG_SHAPE, "X and y must be rectangular arrays.") from error
-
-
-def label_array(y: Any) -> NDArray[Any]:
-    if isinstance(y, Tensor):
-        return (y.double() if y.is_floating_point() else y).numpy(force=True)
-    return np.asarray(_array(y))
 
 
 def _check_lengths(inputs: tuple[int, ...], labels: tuple[int, ...]) -> None:

@@ -26,7 +26,8 @@ class Stream(torch_data.IterableDataset):
 def test_it_is_the_rotated_gram_matrix_whatever_the_batch_size(seed, batch_size):
     X, y = cases.rows(70, seed)
     block = np.column_stack([brute_force.raw_features(cases.net64, X), np.eye(3)[y]])
-    plain, gram = block.T @ block, cases.summary((X, y), batch_size=batch_size).gram().numpy()
+    plain = block.T @ block
+    gram = cases.summary((X, y), batch_size=batch_size).gram().numpy()
     np.testing.assert_allclose(np.linalg.eigvalsh(gram), np.linalg.eigvalsh(plain), atol=1e-9)
     np.testing.assert_array_equal(gram[D:, D:], plain[D:, D:])
     assert np.linalg.norm(gram[:D, :D] - plain[:D, :D]) > 0.5 * np.linalg.norm(plain[:D, :D])
@@ -73,7 +74,8 @@ def test_a_loaders_own_generator_is_not_advanced():
 @pytest.mark.parametrize("batch_size", [3, 512])
 def test_a_class_of_under_five_rows_leaves_no_trace(batch_size):
     labels = np.where(np.arange(70) % 20 == 0, "rare", y.astype(str))
-    found, kept = cases.summary((X, labels), batch_size=batch_size), labels != "rare"
+    found = cases.summary((X, labels), batch_size=batch_size)
+    kept = labels != "rare"
     assert found.classes == ("0", "1", "2")
     np.testing.assert_allclose(found.packed, cases.summary((X[kept], labels[kept])).packed, atol=1e-10)
 

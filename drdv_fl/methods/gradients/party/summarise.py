@@ -1,12 +1,12 @@
 """Streaming a party's rows into its summary."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any, cast
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
@@ -42,41 +42,84 @@ def summarise(
     min_rows: int = MIN_ROWS,
     census: Census | None = None,
 ) -> Summary:
-    """The blinded summary of the rows that `load` returns. Memory does not grow with their number.
+    """Read a party's rows batch by batch, and give their blinded summary. Memory does not grow with their number.
 
-    The rows in it are also counted in `census`.
+    Parameters
+    ----------
+    load : callable
+        Returns the rows, in any form that `read_batches` takes.
+    recipe : Recipe
+        The model and the settings, which must be the same at every party.
+    secret : Secret
+        The consortium's. The model's weights, the sketch, the blinding and the tally are all drawn from it.
+    period : str
+        Each period has its own blinding and its own tally.
+    min_rows : int
+        The party declines if fewer rows can be used.
+    census : Census or None
+        If given, the rows that enter the summary are also counted in it.
+
+    Raises
+    ------
+    PartyError
+        If the rows or the model cannot be used. Its flag says why.
     """
+    size = recipe.features
+    tally = Tally(secret, period)
+    counters = [tally] if census is None else [tally, census]
+
     # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
-        device, size = resolve_device(recipe.device), recipe.features
-        batches = joined(read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size), size, device)
-        if (first := next(batches, None)) is None:
+        device = resolve_device(recipe.device)
+        batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
+        batches = joined(batches, size, device)
+        first = next(batches, None)
+        if first is None:
             raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-        features = Features(network_of(recipe), secret.seed("weights"), first[0], size, secret.key("sketch"), device)
-        columns = label_columns(first[1], recipe.task, features.gradients.outputs)
-        gram, tally, seen = RunningGram(size, device), Tally(secret, period), 0
+        first_rows, first_labels = first
+        features = Features(network_of(recipe), secret.seed("weights"), first_rows, size, secret.key("sketch"), device)
+        columns = label_columns(first_labels, recipe.task, features.gradients.outputs)
+
+        gram = RunningGram(size, device)
+        seen = 0
         for rows, labels in chain([first], batches):
-            # A row's marks wait with it, so that a withheld row is not counted either.
-            counters = [counter for counter in (tally, census) if counter]
+            # A row's marks are withheld with it, so that a row which is not summarised is not counted either.
             marks = [counter.marks(rows.tensors, labels) for counter in counters]
-            (phi, *marks), admitted = columns.admit([features(rows), *marks], labels)
-            gram.add(phi, sent(admitted, device))
-            for counter, found in zip(counters, marks, strict=True):
-                counter.add(found)
+            admitted, admitted_labels = columns.admit([features(rows), *marks], labels)
+            admitted_features, *admitted_marks = admitted
+            gram.add(admitted_features, sent(admitted_labels, device))
+            for counter, own_marks in zip(counters, admitted_marks, strict=True):
+                counter.add(own_marks)
             seen += len(rows)
 
     check_row_count(int(tally.counts.sum()), seen, min_rows)
-    classes, kept = columns.finish()
-    blinded = gram.blinded(kept, secret.key(f"blinding/{period}"))
-    if not blinded.diagonal().isfinite().all():
-        raise PartyError(Flag.NOT_FINITE, "The model's gradients are not finite. Are the inputs scaled?")
-    if not blinded.diagonal()[:size].any():
-        raise PartyError(Flag.BAD_MODEL, "The gradient of the model's first output is zero on every row.")
-    for column, usual in columns.rare().items():
-        blinded[size + 1 + column] = usual * blinded[size]
-        blinded[:, size + 1 + column] = usual * blinded[:, size]
+    classes, kept_columns = columns.finish()
+    blinded = gram.blinded(kept_columns, secret.key(f"blinding/{period}"))
+    _check_gradients(blinded, size)
+    _make_constant(blinded, size, columns.rare())
     recipe_hash = _fingerprint(features.gradients.net, secret, period)
-    return Summary(pack(blinded), size, len(kept), classes, recipe_hash, tally.cells())
+    return Summary(pack(blinded), size, len(kept_columns), classes, recipe_hash, tally.cells())
+
+
+def _check_gradients(gram: Tensor, features: int) -> None:
+    """Raise PartyError if the Gram matrix of [F | 1 | Y] shows that the gradients overflowed or are all zero."""
+    squares = gram.diagonal()
+    if not squares.isfinite().all():
+        raise PartyError(Flag.NOT_FINITE, "The model's gradients are not finite. Are the inputs scaled?")
+    if not squares[:features].any():
+        raise PartyError(Flag.BAD_MODEL, "The gradient of the model's first output is zero on every row.")
+
+
+def _make_constant(gram: Tensor, features: int, values: Mapping[int, float]) -> None:
+    """Rewrite the Gram matrix of [F | 1 | Y] as if each label column in `values` had that value in every row.
+
+    Such a column is a multiple of the column of ones, and so are its sums of products.
+    """
+    ones = features
+    for label, value in values.items():
+        column = ones + 1 + label
+        gram[column] = value * gram[ones]
+        gram[:, column] = value * gram[:, ones]
 
 
 def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:
@@ -88,6 +131,8 @@ def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:
     described = repr(layers) + getattr(net, "drdv_recipe", "")  # a kernel's or a schema's settings
     digest = hmac.new(secret.key(f"recipe/{period}"), described.encode(), "sha256")
     for weight in net.parameters():
-        digest.update(repr((tuple(weight.shape), weight.requires_grad)).encode())
-        digest.update(np.packbits((weight > 0).cpu().numpy()).tobytes())
+        layout = repr((tuple(weight.shape), weight.requires_grad))
+        signs = (weight > 0).cpu().numpy()
+        digest.update(layout.encode())
+        digest.update(np.packbits(signs).tobytes())
     return digest.hexdigest()
