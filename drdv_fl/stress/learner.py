@@ -1,5 +1,6 @@
 """Training the real network in one place, for the truth and for the free rider's labels."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -20,59 +21,81 @@ LEARNING_RATE = 0.003
 
 
 class Learner:
-    """Fits a draw's task: cross-entropy for classes, or squared error on labels standardised over the draw."""
+    """Trains networks from the factory `model` on the outcome of a `draw`, on the CPU.
+
+    Raises
+    ------
+    InputError
+        If the network cannot take the draw's rows, or has the wrong number of outputs.
+    """
 
     def __init__(self, model: Callable[[], nn.Module], draw: Draw) -> None:
-        self._model, self._classes = model, draw.classes
+        self._model = model
         X, y = pooled(draw.parties)
-        try:
-            self.fresh(0).eval()(torch.from_numpy(X[:2])).view(2, draw.classes or 1)
-        except RuntimeError as error:
-            wanted = f"rows of shape {X.shape[1:]} and give {draw.classes or 1} outputs"
-            raise InputError(f"The model must take {wanted}: {error}") from error
-        self._mean, self._spread = float(y.mean()), float(y.std()) or 1.0
+        self._check_network(X[:2], draw.labels.outputs)
+        self._training = draw.labels.training(y)
 
     def fresh(self, seed: int) -> nn.Module:
+        """An untrained network, whose weights depend only on `seed`."""
         with seeded(seed):
             return instance(self._model).cpu().float()
 
     def trained(self, parties: Mapping[str, Rows], seed: int) -> nn.Module:
-        """Ten epochs of Adam on the parties' pooled rows, at a rate that falls to zero."""
+        """A network after ten epochs of Adam on the parties' pooled rows, at a rate that falls linearly to zero."""
         net = self.fresh(seed)
         if not any(len(y) for _, y in parties.values()):
             return net.eval()
-        rows = pooled(parties)
-        X, y = torch.from_numpy(rows[0]), self.targets(rows[1])
-        steps = min(MAX_STEPS_PER_EPOCH, -(-len(y) // BATCH_ROWS))
-        optimiser = torch.optim.Adam(net.parameters(), lr=LEARNING_RATE, fused=True)
+        X, y = pooled(parties)
+        inputs = torch.from_numpy(X)
+        targets = self.targets(y)
         with seeded(seed):
-            batches = [batch for _ in range(EPOCHS) for batch in torch.randperm(len(y)).tensor_split(steps)]
-            for done, batch in enumerate(batches):
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - done / len(batches))
+            batches = _shuffled_batches(len(y))
+            optimiser = torch.optim.Adam(net.parameters(), lr=LEARNING_RATE, fused=True)
+            schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: 1 - done / len(batches))
+            for batch in batches:
                 net.zero_grad()
-                self.objective(net(X[batch]), y[batch]).backward()
+                loss = self.objective(net(inputs[batch]), targets[batch])
+                loss.backward()
                 optimiser.step()
+                schedule.step()
         return net.eval()
 
     def targets(self, y: NDArray[Any]) -> Tensor:
-        """(rows, outputs): one-hot classes, or standardised values."""
-        values = np.eye(self._classes)[y] if self._classes else (y[:, None] - self._mean) / self._spread
-        return torch.from_numpy(values).float()
+        """What the network should predict, (rows, outputs): indicators of classes, or standardised values."""
+        return self._training.targets(y)
 
     def objective(self, output: Tensor, targets: Tensor) -> Tensor:
-        if self._classes:
-            return nn.functional.cross_entropy(output, targets)
-        return nn.functional.mse_loss(output.view_as(targets), targets)
+        """The mean training loss of a batch, ()."""
+        return self._training.loss(output, targets)
 
     def losses(self, net: nn.Module, rows: Rows) -> Tensor:
-        """Each row's squared error, (rows,). For classes it is that of the probabilities."""
-        return (self._predictions(net, rows[0]) - self.targets(rows[1])).square().sum(1)
+        """Each row's squared error, (rows,). For classes it is that of the probabilities, which is the Brier score."""
+        X, y = rows
+        errors = self._predictions(net, X) - self.targets(y)
+        return errors.square().sum(1)
 
     def labels(self, net: nn.Module, X: NDArray[np.float32]) -> NDArray[Any]:
-        predictions = self._predictions(net, X).double().numpy()
-        return np.asarray(predictions.argmax(1) if self._classes else predictions[:, 0] * self._spread + self._mean)
+        """The label that `net` predicts for each row, (rows,)."""
+        return self._training.labels(self._predictions(net, X))
 
     def _predictions(self, net: nn.Module, X: NDArray[np.float32]) -> Tensor:
         with torch.no_grad():
-            output: Tensor = net(torch.from_numpy(X)).reshape(len(X), -1)
-        return output.softmax(1) if self._classes else output
+            output = net(torch.from_numpy(X))
+        return self._training.predictions(output.reshape(len(X), -1))
+
+    def _check_network(self, X: NDArray[np.float32], outputs: int) -> None:
+        try:
+            net = self.fresh(0).eval()
+            net(torch.from_numpy(X)).view(len(X), outputs)
+        except RuntimeError as error:
+            wanted = f"rows of shape {X.shape[1:]} and give {outputs} outputs"
+            raise InputError(f"The model must take {wanted}: {error}") from error
+
+
+def _shuffled_batches(rows: int) -> list[Tensor]:
+    """The positions of the rows in each batch of every epoch. Many rows make the batches larger, not more."""
+    steps = min(MAX_STEPS_PER_EPOCH, math.ceil(rows / BATCH_ROWS))
+    batches: list[Tensor] = []
+    for _ in range(EPOCHS):
+        batches += torch.randperm(rows).tensor_split(steps)
+    return batches

@@ -1,6 +1,7 @@
 """The stress test over several draws, and its result."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -15,25 +16,43 @@ from drdv_fl.rule.valuation import Valuation
 from drdv_fl.stress.behaviours import BEHAVIOURS
 from drdv_fl.stress.population import Population
 from drdv_fl.stress.trials import Bench, Trial, trainable
-from drdv_fl.stress.truth import Retraining, block_rows, misplaced, rank_correlation, self_agreement
+from drdv_fl.stress.truth import Figures, Retraining, block_rows, misplaced, rank_correlation, self_agreement
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """One behaviour over all draws. The shares are means, for the parties that took part together."""
+class Payoff:
+    """What one behaviour earns over all draws, for the parties that take part in it together.
+
+    Attributes
+    ----------
+    honest, share, held : float
+        The mean parts of the pot that they earn when honest, that they are paid when they cheat, and that is held
+        when they cheat.
+    ratio, worst_ratio : float
+        The mean and the largest of share / honest.
+    flagged : int
+        The number of draws in which a flag was raised.
+    """
 
     honest: float
     share: float
     held: float
-    ratio: float  # the mean of share / honest
+    ratio: float
     worst_ratio: float
-    flagged: int  # the draws in which a flag was raised
+    flagged: int
 
     @classmethod
-    def of(cls, trials: Sequence[Trial]) -> "Outcome":
+    def of(cls, trials: Sequence[Trial]) -> "Payoff":
+        """From a behaviour's trial in each draw."""
         ratios = [trial.share / trial.honest for trial in trials]
-        honest, share, held = np.mean([(trial.honest, trial.share, trial.held) for trial in trials], axis=0).tolist()
-        return cls(honest, share, held, fmean(ratios), max(ratios), sum(bool(t.flags) for t in trials))
+        return cls(
+            honest=fmean(trial.honest for trial in trials),
+            share=fmean(trial.share for trial in trials),
+            held=fmean(trial.held for trial in trials),
+            ratio=fmean(ratios),
+            worst_ratio=max(ratios),
+            flagged=sum(bool(trial.flags) for trial in trials),
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +62,7 @@ class StressResult:
     Attributes
     ----------
     honest : list of Valuation
+        The valuation in which nobody cheats.
     trials : dict of list of Trial
         By behaviour. `outcomes` sums them up.
     truth : list of dict
@@ -60,43 +80,49 @@ class StressResult:
     reseeding: list[float]
 
     @property
-    def outcomes(self) -> dict[str, Outcome]:
-        return {behaviour: Outcome.of(trials) for behaviour, trials in self.trials.items()}
+    def outcomes(self) -> dict[str, Payoff]:
+        """What each behaviour earns over all draws."""
+        return {behaviour: Payoff.of(trials) for behaviour, trials in self.trials.items()}
 
     @property
     def truth_distance(self) -> float:
         """The mean part of the pot that the honest shares misplace, against the truth; NaN without one."""
-        return self._mean_distance([valuation.shares for valuation in self.honest])
+        return self._against_truth(misplaced, [valuation.shares for valuation in self.honest])
 
     @property
     def rows_distance(self) -> float:
         """The same for the split by rows."""
-        return self._mean_distance([valuation.rows for valuation in self.honest])
-
-    def _mean_distance(self, splits: Sequence[Mapping[str, float]]) -> float:
-        return fmean([misplaced(split, truth) for split, truth in zip(splits, self.truth, strict=False)] or [np.nan])
+        return self._against_truth(misplaced, [valuation.rows for valuation in self.honest])
 
     @property
     def truth_correlation(self) -> float:
         """The mean rank correlation of the honest shares with the truth; NaN without one."""
-        pairs = zip(self.honest, self.truth, strict=False)
-        return fmean([rank_correlation(valuation.shares, truth) for valuation, truth in pairs] or [np.nan])
+        return self._against_truth(rank_correlation, [valuation.shares for valuation in self.honest])
 
     @property
     def truth_agreement(self) -> float:
-        """The truth's mean rank correlation with itself between draws. No rule can track a truth that wobbles."""
+        """The truth's mean rank correlation with itself between draws. No rule can be expected to track it better."""
         return self_agreement(self.truth)
+
+    def _against_truth(self, compare: Callable[[Figures, Figures], float], splits: Sequence[Figures]) -> float:
+        """The mean over the draws of `compare` on a draw's split and its truth; NaN without a truth."""
+        if not self.truth:
+            return math.nan
+        return fmean(compare(split, truth) for split, truth in zip(splits, self.truth, strict=True))
 
 
 def applicable(population: Population, model: Any) -> list[str]:
-    """The behaviours that suit the task, and that leave a number of parties which can be valued."""
-    most = method_for_model(model).max_parties
-    return [
-        name
-        for name, behaviour in BEHAVIOURS.items()
-        if not (behaviour.regression_only and population.classes)
-        and (not behaviour.joining or 2 <= len(population.rows) + behaviour.joining <= most)
-    ]
+    """The names of the behaviours that suit the outcome, and that leave a number of parties which can be valued."""
+    max_parties = method_for_model(model).max_parties
+    names = []
+    for name, behaviour in BEHAVIOURS.items():
+        if behaviour.needs_unit and not population.labels.has_unit:
+            continue
+        parties = len(population.rows) + behaviour.added_parties
+        if behaviour.added_parties and not 2 <= parties <= max_parties:
+            continue
+        names.append(name)
+    return names
 
 
 def stress_test(
@@ -125,15 +151,28 @@ def stress_test(
         By default, all that apply to the task.
     cheater : str or None
         By default the parties take turns, one in each draw.
+    draws : int
+        How many times the parties' rows are sampled and valued.
     truth : bool
         Also retrain the network on about 500 coalitions of equal blocks of rows, in each draw.
+    seed : int
+        Fixes the draws, the networks' weights and the cheating.
+    features, min_rows : int
+        As in `value_parties`.
     progress : callable
         Called with the steps that are done and the steps in all.
+
+    Returns
+    -------
+    StressResult
+        Its figures are parts of the pot, from 0 to 1.
+
+    Raises
+    ------
+    InputError
+        If a setting does not suit the population or the model, or if `cheater` is not paid even when honest.
     """
-    known = applicable(population, model)
-    chosen = known if behaviours is None else list(dict.fromkeys(behaviours))
-    if unknown := [name for name in chosen if name not in known]:
-        raise InputError(f"No behaviour for this task is named {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    chosen = _chosen_behaviours(behaviours, applicable(population, model))
     if cheater is not None and cheater not in population.patients:
         raise InputError(f"No party is named {cheater!r}. The parties are {list(population.patients)!r:.400}.")
     if isinstance(model, nn.Module):
@@ -141,9 +180,10 @@ def stress_test(
     if not 1 <= draws <= MAX_DRAWS:
         raise InputError(f"draws must be from 1 to {MAX_DRAWS}, got {draws}.")
     if truth:
-        block_rows(list(population.rows.values()))
+        block_rows(list(population.rows.values()))  # raises before any work if the parties cannot be cut into blocks
 
-    result, steps = StressResult([], {name: [] for name in chosen}, [], [], []), len(chosen) + 1
+    result = StressResult(honest=[], trials={name: [] for name in chosen}, truth=[], joining=[], reseeding=[])
+    steps = len(chosen) + 1  # in each draw: the honest valuation, and each behaviour
     for turn in range(draws):
         progress(turn * steps, draws * steps)
         bench = draw_bench(model, population, seed, turn, features, min_rows)
@@ -155,10 +195,23 @@ def stress_test(
             result.trials[name].append(bench.attempt(name, cheater or bench.cheater(turn, draws)))
         result.reseeding.append(bench.reseeded())
         if truth:
-            result.truth.append(Retraining(trainable(model, bench.draw), bench.draw, seed + turn).values())
+            retraining = Retraining(trainable(model, bench.draw), bench.draw, seed + turn)
+            result.truth.append(retraining.values())
         if population.late_joiner:
-            result.joining.append(misplaced(bench.without(population.late_joiner).shares, bench.honest.shares))
+            before_joining = bench.without(population.late_joiner)
+            result.joining.append(misplaced(before_joining.shares, bench.honest.shares))
     return result
+
+
+def _chosen_behaviours(asked: Sequence[str] | None, known: list[str]) -> list[str]:
+    """Each of the `asked` behaviours once, or by default all the `known` ones."""
+    if asked is None:
+        return known
+    chosen = list(dict.fromkeys(asked))
+    for name in chosen:
+        if name not in known:
+            raise InputError(f"No behaviour for this task is named {name!r}. Choose from: {', '.join(known)}.")
+    return chosen
 
 
 def draw_bench(
@@ -169,6 +222,8 @@ def draw_bench(
     features: int = FEATURES,
     min_rows: int = MIN_ROWS,
 ) -> Bench:
-    """Each turn has its own patients and its own network seed."""
+    """The bench of draw number `turn`, counted from 0. Each has its own patients and its own seed for the network."""
     generator = np.random.default_rng([seed % 2**64, turn])
-    return Bench(model, population.draw(generator), int(generator.integers(2**31)), features, min_rows)
+    draw = population.draw(generator)
+    bench_seed = int(generator.integers(2**31))
+    return Bench(model, draw, bench_seed, features, min_rows)

@@ -2,7 +2,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
 
 from drdv_fl import InputError, natural_sites, split_table, stress_test, value_parties
 from drdv_fl.stress.behaviours import BEHAVIOURS, Scene
@@ -21,7 +20,7 @@ def outcomes():
     return stress_test(cases.wide_net, SITES, draws=3, features=384).outcomes
 
 
-@pytest.mark.parametrize("name", [name for name, b in BEHAVIOURS.items() if not (b.needs_roster or b.regression_only)])
+@pytest.mark.parametrize("name", [name for name, b in BEHAVIOURS.items() if not (b.needs_roster or b.needs_unit)])
 def test_no_behaviour_pays(outcomes, name):
     limits = dict.fromkeys(["shuffle", "flip", "constant", "random", "collude"], 0.25) | {"withhold": 0.9}
     assert outcomes[name].ratio < limits.get(name, 1.05)
@@ -86,7 +85,8 @@ def test_a_specialist_alone_holds_its_class():
 
 def test_the_truth_is_the_sum_of_the_shapley_values_of_a_partys_blocks():
     draw = natural_sites(cases.noisy_parties([400] * 2), max_rows=[50, 150]).draw(np.random.default_rng(0))
-    learner, (X, y) = Learner(cases.wide_net, draw), pooled(draw.parties)
+    learner = Learner(cases.wide_net, draw)
+    X, y = pooled(draw.parties)
 
     @cache
     def losses(*group):
@@ -96,8 +96,10 @@ def test_the_truth_is_the_sum_of_the_shapley_values_of_a_partys_blocks():
         return np.array([learner.losses(net, rows).double().mean().item() for rows in draw.held_out.values()])
 
     def worth(group):
-        base, final = np.array([0.25, 0.75]), losses(0, 1, 2, 3)
-        remaining, reducible = losses(*sorted(group)) - final, base @ (losses() - final)
+        base = np.array([0.25, 0.75])
+        final = losses(0, 1, 2, 3)
+        remaining = losses(*sorted(group)) - final
+        reducible = base @ (losses() - final)
         return -(base @ remaining + 0.5 * np.sqrt(base @ (remaining - base @ remaining) ** 2 + reducible**2))
 
     blocks = [brute_force.shapley(worth, range(4), block) for block in range(4)]
@@ -117,10 +119,20 @@ def test_pay_tracks_the_truth_and_a_late_joiner_is_reported():
     assert len(result.joining) == 2 and 0 < max(result.joining) < 0.1
 
 
-def test_rank_correlation_is_spearmans_whatever_the_order():
-    first, second = dict(zip("abcde", [1, 5, 5, 2, 9], strict=True)), dict(zip("edcba", [3, 1, 4, 1, 5], strict=True))
-    assert rank_correlation(first, second) == pytest.approx(spearmanr([1, 5, 5, 2, 9], [5, 1, 4, 1, 3])[0])
-    assert rank_correlation(first, dict.fromkeys(first, 1)) == 0
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        ({"d": 900, "c": 30, "b": 2, "a": 1}, 1),
+        ({"a": 4, "b": 3, "c": 2, "d": -50}, -1),
+        ({"a": 2, "b": 1, "c": 3, "d": 4}, 0.8),  # 1 - 6 * 2 / (4 * 15)
+        ({"a": 1, "b": 1, "c": 2, "d": 2}, 2 / 5**0.5),  # tied parties share their mean rank
+        ({"a": 7, "b": 7, "c": 7, "d": 7}, 0),
+    ],
+)
+def test_rank_correlation_has_its_known_values_with_parties_matched_by_name(second, expected):
+    first = {"a": 0.1, "b": 0.2, "c": 0.3, "d": 0.4}
+    assert rank_correlation(first, second) == pytest.approx(expected)
+    assert rank_correlation(second, first) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
