@@ -7,25 +7,50 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS
+from drdv_fl.outcomes.kinds import simulated_labels
+from drdv_fl.outcomes.protocols import SimulatedLabels
 from drdv_fl.tables.prepared import Prepared
 
 
 @dataclass(frozen=True)
 class Consortium:
+    """Every hospital's rows, ready for a model.
+
+    Attributes
+    ----------
+    parties : dict of (X, y)
+        By name. X is (rows, inputs), and y is (rows,).
+    classes : int or None
+        How many classes there are, numbered from 0. None for regression.
+    notes : list of str
+        What the user should be told about how the rows were prepared.
+    """
+
     parties: dict[str, tuple[NDArray[np.float32], NDArray[Any]]]
     classes: int | None
     notes: list[str]
 
     @classmethod
     def of(cls, table: Prepared) -> "Consortium":
-        # Encoded in the parties' order, so that each one's rows are a slice and no copy.
-        order, classes = np.concatenate(list(table.parties.values())), table.schema.target.outputs
-        X = table.schema.encode({name: replace(x, codes=x.codes[order]) for name, x in table.columns.items()})
-        ends = np.cumsum([len(rows) for rows in table.parties.values()])[:-1]
-        parts = zip(np.split(X, ends), np.split(table.y[order], ends), strict=True)
-        parties, notes = dict(zip(table.parties, parts, strict=True)), list(table.notes)
-        counts = np.concatenate([np.bincount(y) for _, y in parties.values()]) if classes else np.zeros(0)
-        if withheld := counts[counts < MIN_CLASS_ROWS].sum():
+        """Encode a table by its schema, and divide the rows among its parties."""
+        # The rows are encoded in the parties' order, so that each party's are a slice and not a copy.
+        order = np.concatenate(list(table.parties.values()))
+        columns = {name: replace(column, codes=column.codes[order]) for name, column in table.columns.items()}
+        X = table.schema.encode(columns)
+        y = table.y[order]
+
+        parties = {}
+        start = 0
+        for name, rows in table.parties.items():
+            own = slice(start, start + len(rows))
+            parties[name] = X[own], y[own]
+            start = own.stop
+
+        classes = table.schema.target.outputs
+        labels = simulated_labels(classes)
+        withheld = sum(labels.withheld_rows(own_y) for _, own_y in parties.values())
+        notes = list(table.notes)
+        if withheld:
             notes.append(
                 f"{withheld:,} rows are not valued: their class has under {MIN_CLASS_ROWS} rows at their party."
             )
@@ -33,4 +58,11 @@ class Consortium:
 
     @property
     def inputs(self) -> int:
-        return int(next(iter(self.parties.values()))[0].shape[1])
+        """The number of columns of X."""
+        X, _ = next(iter(self.parties.values()))
+        return int(X.shape[1])
+
+    @property
+    def labels(self) -> SimulatedLabels:
+        """What can be done with this kind of labels."""
+        return simulated_labels(self.classes)

@@ -21,7 +21,6 @@ from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.simulation.training import training_app
 
-# Called with the name of a stage, the steps that are done and the steps that it has.
 Progress = Callable[[str, int, int], None]
 
 
@@ -38,7 +37,18 @@ def rehearse(
 ) -> RewardedResult:
     """Value the parties with the method's default model, through the same strategy and wrapper as a deployment.
 
-    A network is also trained, for `rounds` of FedAvg. `recording` holds further arguments of the strategy.
+    Parameters
+    ----------
+    seed : int
+        Fixes the network's weights, its training and the valuation.
+    rounds : int
+        The rounds of FedAvg for which a network is trained. A bagged model has none.
+    min_rows : int
+        A party with fewer usable rows declines.
+    progress : callable
+        Called with the name of a stage, the steps that are done and the steps that it has.
+    **recording
+        Further arguments of `DRDVStrategy`.
     """
     chosen = method_named(method)
     largest = max(len(y) for _, y in consortium.parties.values())
@@ -54,32 +64,26 @@ def rehearse(
     def round_done(server_round: int, _: ArrayRecord) -> None:
         progress("Training with FedAvg", server_round, rounds)
 
-    app = training_app(model, _training_rows(consortium))
+    pooled_y = np.concatenate([y for _, y in consortium.parties.values()])
+    app = training_app(model, partial(_node_rows, consortium), consortium.labels.training(pooled_y))
     grid = _grid(app, model, consortium, min_rows, partial(progress, "Summarising and scoring"))
     with seeded(seed):
         weights = ArrayRecord(model().state_dict())
         return strategy(FedAvg(fraction_evaluate=0)).start(grid, weights, num_rounds=rounds, evaluate_fn=round_done)
 
 
-def _training_rows(consortium: Consortium) -> Callable[[Context], tuple[NDArray[Any], ...]]:
-    """From a node's Context to its rows, with regression labels standardised over all the parties."""
-    pooled = np.concatenate([y for _, y in consortium.parties.values()])
-    mean = pooled.mean()
-    spread = pooled.std()
-
-    def rows(context: Context) -> tuple[NDArray[Any], ...]:
-        X, y = consortium.parties[str(context.node_config[NAME])]
-        return X, y if consortium.classes else (y - mean) / spread
-
-    return rows
+def _node_rows(consortium: Consortium, context: Context) -> tuple[NDArray[np.float32], NDArray[Any]]:
+    return consortium.parties[str(context.node_config[NAME])]
 
 
 def _grid(
     app: ClientApp, model: Any, consortium: Consortium, min_rows: int, progress: Callable[[int, int], None]
 ) -> InProcessGrid:
+    """One node for each party. Each runs `app`, and reports progress when it loads its rows to be valued."""
+
     def rows(context: Context) -> tuple[NDArray[Any], ...]:
         progress(int(context.node_config["partition-id"]), len(consortium.parties))
-        return consortium.parties[str(context.node_config[NAME])]
+        return _node_rows(consortium, context)
 
     nodes: dict[str, Any] = {name: {MIN_ROWS: min_rows} for name in consortium.parties}
     return InProcessGrid(contribute(app, model=model, data=rows, rehearsal=True), nodes)
