@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 from flwr.app import ArrayRecord, Context, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
 from drdv_fl.outcomes.protocols import Training
 
@@ -56,14 +56,14 @@ def _train_epoch(net: nn.Module, X: NDArray[np.float32], y: NDArray[Any], traini
         return 0.0
     inputs = torch.from_numpy(X)
     batch_rows = max(BATCH_ROWS, math.ceil(len(y) / STEPS_PER_ROUND))
+    optimiser = torch.optim.SGD(net.parameters(), lr=LEARNING_RATE)
     total = 0.0
     for batch in torch.randperm(len(y)).split(batch_rows):
         targets = training.targets(y[batch.numpy()])
         loss = training.loss(net(inputs[batch]), targets)
-        net.zero_grad()
+        optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(net.parameters(), MAX_GRADIENT_NORM)
-        for weight in net.parameters():  # torch.optim takes longer to import than this does to train
-            weight.data.sub_(cast(Tensor, weight.grad), alpha=LEARNING_RATE)
+        optimiser.step()
         total += loss.item() * len(batch)
     return total / len(y)
