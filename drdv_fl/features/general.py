@@ -1,4 +1,4 @@
-"""Per-row gradients of any parameter, formed in full."""
+"""The general route: dense per-row gradients of any parameter."""
 
 from collections.abc import Mapping
 
@@ -10,25 +10,33 @@ from drdv_fl.features.model import forward, output_matrix
 
 
 def vmapped_gradients(net: nn.Module, parameters: Mapping[str, Tensor], rows: Inputs) -> dict[str, Tensor]:
-    """Gradients of the first output, (rows, size) for each parameter, in one vectorised pass."""
+    """Each row's gradient of the first output, (rows, entries) for each named parameter, in one vectorised pass.
+
+    `vmap` raises an error for some models, such as those that branch on their input.
+    """
 
     def first_output(values: dict[str, Tensor], row: tuple[Tensor, ...]) -> Tensor:
-        arguments = Inputs(row, rows.keys)[None].arguments(net)
-        return output_matrix(torch.func.functional_call(net, values, *arguments), 1)[0, 0]
+        batch_of_one = Inputs(row, rows.keys)[None]
+        args, kwargs = batch_of_one.arguments(net)
+        output = torch.func.functional_call(net, values, args, kwargs)
+        return output_matrix(output, 1)[0, 0]
 
     values = {name: parameter.detach() for name, parameter in parameters.items()}
+    per_row = torch.func.vmap(torch.func.grad(first_output), in_dims=(None, 0))
     # torch.func.grad differentiates regardless; no_grad only stops a graph of the other parameters.
     with torch.no_grad():
-        gradients = torch.func.vmap(torch.func.grad(first_output), in_dims=(None, 0))(values, rows.tensors)
+        gradients = per_row(values, rows.tensors)
     return {name: gradient.reshape(len(rows), -1) for name, gradient in gradients.items()}
 
 
 def looped_gradients(net: nn.Module, parameters: Mapping[str, Tensor], rows: Inputs) -> dict[str, Tensor]:
-    """The same, one row at a time. This is the definition."""
-    gradients = {name: value.new_zeros(len(rows), value.numel()) for name, value in parameters.items()}
+    """The result of `vmapped_gradients`, by one backward pass for each row. This defines what any route must give."""
+    gradients = {name: parameter.new_zeros(len(rows), parameter.numel()) for name, parameter in parameters.items()}
     for index, row in enumerate(rows.split(1)):
-        if (output := forward(net, row)[0, 0]).requires_grad:
-            found = torch.autograd.grad(output, list(parameters.values()), materialize_grads=True)
-            for store, gradient in zip(gradients.values(), found, strict=True):
-                store[index] = gradient.to_dense().flatten()
+        output = forward(net, row)[0, 0]
+        if not output.requires_grad:
+            continue
+        of_row = torch.autograd.grad(output, list(parameters.values()), materialize_grads=True)
+        for name, gradient in zip(parameters, of_row, strict=True):
+            gradients[name][index] = gradient.to_dense().flatten()  # an embedding's may be sparse
     return gradients

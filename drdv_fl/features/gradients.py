@@ -1,115 +1,165 @@
 """Per-row gradients of a model, each parameter by the fastest route that is right for it."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from drdv_fl.features.channels_last import try_channels_last
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.features.model import ModelSource, blaming_the_model, exact_autograd, forward, private_copy
+from drdv_fl.features.model import ModelSource, exact_autograd, forward, model_errors, private_copy
 from drdv_fl.features.tape import Tape
-from drdv_fl.features.terms import Formed, Gradient, formed, safe_with_channels_last, taken
-from drdv_fl.numerics.arrays import HOST, batch_bytes
+from drdv_fl.features.terms import Dense, Gradient, dense_gradient
+from drdv_fl.numerics.arrays import HOST, batch_bytes, slices
 
 T = TypeVar("T")
 
-PROBE_ROWS = 2
+TRIAL_ROWS = 2  # the model is first tried on this many rows
 CHUNK_BYTES = 2**24
 MAX_CHUNK_BYTES = 2**28
-# glibc returns freed memory to the system, to be faulted in again for each chunk, unless it is under twice the largest
-# block that it has seen freed. It ignores larger blocks than this.
-GLIBC_BLOCK_BYTES = 2**25 - 2**16
-# Each pass reads all the weights, so a chunk's activations are no fewer than this many times those.
+# Each pass reads all the weights, so a chunk's activations may take this many times their bytes.
 CHUNK_PER_WEIGHTS = 4
+ROW_OVERHEAD_BYTES = 2**12  # what a row takes besides its activations, such as its features
+GLIBC_BLOCK_BYTES = 2**25 - 2**16
 
 
 class RowGradients:
     """Gradients of a model's first output by its trainable parameters, for each input row.
 
     Whenever a chunk's graph has new shapes, three of its rows are computed again one at a time. A parameter keeps the
-    fast route only if the two agree, so a model that mixes or reorders rows falls back by itself.
+    fast route (`Tape`) only if the two agree. Otherwise it takes the general route, so a model that mixes or reorders
+    rows still gets the right gradients.
+
+    Parameters
+    ----------
+    model : torch.nn.Module or callable
+        An instance is copied, and a factory is called under `seed`.
+    rows : Inputs
+        At least one example row, on which the model is tried.
+    device : torch.device
+        Where the model should run.
+
+    Attributes
+    ----------
+    net : torch.nn.Module
+        The private copy, in evaluation mode.
+    outputs : int
+        Its number of outputs for each row.
+    parameters : dict
+        Its trainable parameters, by name.
+    device : torch.device
+        Where it does run, which is the CPU if it fails on the device that was asked for.
     """
 
     def __init__(self, model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> None:
         with exact_autograd(device):
-            self.net, self.outputs = private_copy(model, seed, rows[:PROBE_ROWS].finite(), device)
+            trial_rows = rows[:TRIAL_ROWS].finite()
+            self.net, self.outputs = private_copy(model, seed, trial_rows, device)
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
             self.device = next(self.net.parameters()).device
             if self.device.type == "cpu":
-                _try_channels_last(self.net, rows[:PROBE_ROWS].to(self.net))
-        torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8, device=HOST)  # its pages are never touched
+                try_channels_last(self.net, trial_rows.to(self.net))
+        _keep_freed_memory()
         self._can_vmap = True
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in self.net.modules())
-        self._layouts: dict[Any, dict[str, bool]] = {}  # by a tape's signature
-        self._chunk_rows: dict[Any, int] = {}  # by the shapes of a row
+        self._layouts: dict[Hashable, dict[str, bool]] = {}  # by a tape's signature
+        self._chunk_rows: dict[Hashable, int] = {}  # by the shapes of a row
 
     def map(self, use: Callable[[int, dict[str, Gradient]], T], rows: Inputs) -> list[T]:
-        """Call `use` on the number of rows and the gradients of each chunk, which is small enough to hold in memory.
+        """Split `rows` into chunks whose gradients fit in memory, and return what `use` makes of each, in order.
 
-        Factors are multiplied out only then, so `use` runs in full precision too.
+        `use` gets the chunk's number of rows and each parameter's gradient. It is called in here so that it, too,
+        multiplies factors in full precision.
         """
         with exact_autograd(self.device, self._recurrent):
-            return list(starmap(use, self._chunks(rows.finite().to(self.net))))
+            chunks = self._chunks(rows.finite().to(self.net))
+            return list(starmap(use, chunks))
 
     def _chunks(self, rows: Inputs) -> Iterator[tuple[int, dict[str, Gradient]]]:
         if rows.shapes not in self._chunk_rows:
-            self._chunk_rows[rows.shapes] = self._rows_at_once(rows[:1])
+            self._chunk_rows[rows.shapes] = self._rows_per_chunk(rows[:1])
         for chunk in rows.split(self._chunk_rows[rows.shapes]):
             fast = self._fast(chunk)
-            if not (rest := {name: p for name, p in self.parameters.items() if name not in fast}):
+            remaining = {name: parameter for name, parameter in self.parameters.items() if name not in fast}
+            if remaining:
+                yield from self._with_general(chunk, fast, remaining)
+            else:
                 yield len(chunk), fast
-                continue
-            size = max(1, batch_bytes(self.device, MAX_CHUNK_BYTES // 2) // sum(p.nbytes for p in rest.values()))
-            for start, part in zip(range(0, len(chunk), size), chunk.split(size), strict=True):
-                slow: dict[str, Gradient] = {name: [Formed(x)] for name, x in self._general(rest, part).items()}
-                some = slice(start, start + size)
-                yield len(part), slow | {name: [taken(term, some) for term in terms] for name, terms in fast.items()}
 
-    def _rows_at_once(self, row: Inputs) -> int:
-        """From the activations that one row's pass keeps."""
-        weights, kept = {p.untyped_storage().data_ptr() for p in self.net.parameters()}, {}
+    def _with_general(
+        self, chunk: Inputs, fast: dict[str, Gradient], remaining: Mapping[str, Tensor]
+    ) -> Iterator[tuple[int, dict[str, Gradient]]]:
+        """Add the `remaining` parameters to `fast`. Their gradients are dense, so the chunk is split further."""
+        row_bytes = sum(parameter.nbytes for parameter in remaining.values())
+        piece_rows = max(1, batch_bytes(self.device, MAX_CHUNK_BYTES // 2) // row_bytes)
+        for piece in slices(len(chunk), piece_rows):
+            rows = chunk[piece]
+            gradients: dict[str, Gradient] = {}
+            for name, values in self._general(remaining, rows).items():
+                gradients[name] = [Dense(values)]
+            for name, terms in fast.items():
+                gradients[name] = [term[piece] for term in terms]
+            yield len(rows), gradients
 
-        def count(tensor: Tensor) -> None:
-            if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weights:
-                kept[tensor.data_ptr()] = tensor
+    def _rows_per_chunk(self, row: Inputs) -> int:
+        """How many rows like this one fit in a chunk, judged by the activations that its forward pass saves."""
+        weight_storages = {parameter.untyped_storage().data_ptr() for parameter in self.net.parameters()}
+        activations: dict[int, Tensor] = {}  # by address, so that one which is saved twice counts once
 
-        with torch.autograd.graph.saved_tensors_hooks(count, lambda _: torch.empty(0)):
+        def record(tensor: Tensor) -> None:
+            if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weight_storages:
+                activations[tensor.data_ptr()] = tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(record, lambda _: torch.empty(0)):
             forward(self.net, row)
-        on_cpu = max(CHUNK_BYTES, CHUNK_PER_WEIGHTS * sum(p.nbytes for p in self.net.parameters()))
-        budget = batch_bytes(self.device, min(on_cpu, MAX_CHUNK_BYTES))
-        return max(2, budget // (2**12 + sum(tensor.nbytes for tensor in (*kept.values(), *row.tensors))))
+        row_bytes = ROW_OVERHEAD_BYTES + sum(tensor.nbytes for tensor in (*activations.values(), *row.tensors))
+        weight_bytes = sum(parameter.nbytes for parameter in self.net.parameters())
+        cpu_bytes = min(max(CHUNK_BYTES, CHUNK_PER_WEIGHTS * weight_bytes), MAX_CHUNK_BYTES)
+        return max(2, batch_bytes(self.device, cpu_bytes) // row_bytes)
 
     def _fast(self, rows: Inputs) -> dict[str, Gradient]:
-        with blaming_the_model(rows):
+        """The gradients of those parameters that can take the fast route."""
+        with model_errors(rows):
             tape = Tape(self.net, self.parameters, rows)
-        if (signature := tape.signature) not in self._layouts:
+        signature = tape.signature
+        if signature not in self._layouts:
             self._layouts[signature] = self._checked_layouts(tape, rows)
-        found = {name: tape.gradient(name, layout) for name, layout in self._layouts[signature].items()}
-        return {name: gradient for name, gradient in found.items() if gradient is not None}
+        gradients = {}
+        for name, positions_first in self._layouts[signature].items():
+            gradient = tape.gradient(name, positions_first)
+            if gradient is not None:
+                gradients[name] = gradient
+        return gradients
 
     def _checked_layouts(self, tape: Tape, rows: Inputs) -> dict[str, bool]:
-        """The parameters for which the tape agrees with the definition, and whether positions come before rows."""
-        found = {(name, first): tape.gradient(name, first) for name in self.parameters for first in (False, True)}
-        fast = {key: gradient for key, gradient in found.items() if gradient is not None}
-        for row in {0, len(rows) // 2, len(rows) - 1}:
-            slow = looped_gradients(self.net, self.parameters, rows[row : row + 1])
-            # Some gradients, such as that of attention's key bias, are nothing but rounding.
-            floor = torch.stack([value.norm() for value in slow.values()]).norm() / 1000
-            for (name, first), gradient in list(fast.items()):
-                agrees = False
-                with suppress(RuntimeError):
-                    values = formed([taken(term, slice(row, row + 1)) for term in gradient], 1, self.parameters[name])
-                    agrees = _agree(values, slow[name], floor)
-                if not agrees:
-                    del fast[name, first]
-        return dict(reversed(fast.keys()))
+        """The parameters for which the tape agrees with autograd, and for each whether positions come before rows.
 
-    def _general(self, parameters: dict[str, torch.nn.Parameter], rows: Inputs) -> dict[str, Tensor]:
+        The graph does not show which of the two layouts a flattened axis has, so both are tried.
+        """
+        candidates: dict[tuple[str, bool], Gradient] = {}
+        for name in self.parameters:
+            for positions_first in (False, True):
+                gradient = tape.gradient(name, positions_first)
+                if gradient is not None:
+                    candidates[name, positions_first] = gradient
+
+        for index in {0, len(rows) // 2, len(rows) - 1}:
+            row = slice(index, index + 1)
+            expected = looped_gradients(self.net, self.parameters, rows[row])
+            # Some gradients, such as that of attention's key bias, are nothing but rounding.
+            floor = torch.stack([values.norm() for values in expected.values()]).norm() / 1000
+            for (name, positions_first), gradient in list(candidates.items()):
+                if not _agrees(gradient, row, self.parameters[name], expected[name], floor):
+                    del candidates[name, positions_first]
+        # Where both layouts agree, the one with the rows first comes later and stays.
+        return dict(reversed(candidates.keys()))
+
+    def _general(self, parameters: Mapping[str, Tensor], rows: Inputs) -> dict[str, Tensor]:
+        """Dense gradients, (rows, entries), by `vmap` until it fails once, and by a loop from then on."""
         if self._can_vmap:
             try:
                 with warnings.catch_warnings():
@@ -120,21 +170,22 @@ class RowGradients:
         return looped_gradients(self.net, parameters, rows)
 
 
-def _agree(fast: Tensor, slow: Tensor, floor: Tensor) -> bool:
-    """Rounding can move a unit across a ReLU's kink, so the tolerance is the root of the precision."""
-    tolerance = 10 * torch.finfo(slow.dtype).eps ** 0.5
-    return fast.shape == slow.shape and bool((fast - slow).norm() <= tolerance * (slow.norm() + floor))
+def _agrees(gradient: Gradient, row: slice, parameter: Tensor, expected: Tensor, floor: Tensor) -> bool:
+    """Whether one row of `gradient` equals `expected`, (1, entries), relative to that one's norm plus `floor`."""
+    # Rounding can move a unit across a ReLU's kink, so the tolerance goes by the root of the precision.
+    tolerance = 10 * torch.finfo(expected.dtype).eps ** 0.5 * (expected.norm() + floor)
+    try:
+        found = dense_gradient([term[row] for term in gradient], 1, parameter)
+        return found.shape == expected.shape and bool((found - expected).norm() <= tolerance)
+    except RuntimeError:  # the factors' shapes do not fit together
+        return False
 
 
-def _try_channels_last(net: nn.Module, rows: Inputs) -> None:
-    """A CPU convolves and pools images faster in that layout, but a model that calls `view` may not run in it."""
-    convolutions = [layer for layer in net.modules() if isinstance(layer, nn.Conv2d)]
-    if not convolutions or not all(safe_with_channels_last(x.weight.shape, x.stride) for x in convolutions):
-        return
-    for layout in (torch.channels_last, torch.contiguous_format):
-        for layer in convolutions:
-            layer.weight.data = layer.weight.data.clone(memory_format=layout)
-        with suppress(RuntimeError):
-            forward(net, rows).sum().backward(inputs=[p for p in net.parameters() if p.requires_grad])
-            break
-    net.zero_grad()
+def _keep_freed_memory() -> None:
+    """Make glibc reuse one chunk's memory for the next, by allocating and freeing a block that is never touched.
+
+    glibc returns freed memory to the system, to be faulted in again, unless it is under twice the largest block that it
+    has seen freed. It ignores blocks over 32 MiB. See M_MMAP_THRESHOLD in mallopt(3). Without this, the small
+    convolutional networks of benchmarks/features.py cause 50 times the page faults, and take about a tenth longer.
+    """
+    torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8, device=HOST)

@@ -5,33 +5,50 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
-from drdv_fl.numerics.arrays import as_tensor, sent
+from drdv_fl.numerics.arrays import all_finite, as_tensor, sent, slices
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """Every tensor has the rows on its first axis."""
+    """A batch of input rows. Its length is their number, and an index selects rows.
+
+    Attributes
+    ----------
+    tensors : tuple of tensors of shape (rows, ...)
+        One for each input of the model.
+    keys : tuple of str, or None
+        The tensors' names in sorted order, if they came as a dict.
+    """
 
     tensors: tuple[Tensor, ...]
     keys: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, rows: Any) -> "Inputs":
-        """A tuple or a dict holds several inputs. Anything else, a list too, is one array of rows."""
+        """Convert a user's rows, or raise `PartyError` if their shapes do not fit.
+
+        A tuple or a dict holds several inputs. Anything else, a list too, is one array of rows.
+        """
         if isinstance(rows, Inputs):
             return rows
-        keys = tuple(sorted(rows)) if isinstance(rows, Mapping) else None
-        parts = [rows[key] for key in keys] if keys is not None else rows if isinstance(rows, tuple) else [rows]
+        keys = None
+        if isinstance(rows, Mapping):
+            keys = tuple(sorted(rows))
+            parts = [rows[key] for key in keys]
+        elif isinstance(rows, tuple):
+            parts = list(rows)
+        else:
+            parts = [rows]
         try:
             tensors = tuple(as_tensor(part, "Each input") for part in parts)
         except InputError as error:
             raise PartyError(Flag.WRONG_SHAPE, str(error)) from error
-        if len({tensor.shape[:1] for tensor in tensors}) != 1 or not tensors[0].ndim:
+        first_axes = {tensor.shape[:1] for tensor in tensors}
+        if len(first_axes) != 1 or not tensors[0].ndim:
             shapes = [tuple(tensor.shape) for tensor in tensors]
             raise PartyError(Flag.WRONG_SHAPE, f"Each input needs the same rows on its first axis, got {shapes}.")
         return cls(tensors, keys)
@@ -43,39 +60,53 @@ class Inputs:
         return self.map(lambda tensor: tensor[rows])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Inputs":
+        """The batch with `change` applied to each tensor."""
         return Inputs(tuple(map(change, self.tensors)), self.keys)
 
     def split(self, size: int) -> Iterator["Inputs"]:
-        return (self[start : start + size] for start in range(0, len(self), size))
+        """Consecutive batches of at most `size` rows, which share this one's memory."""
+        return (self[rows] for rows in slices(len(self), size))
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
-        """Of one row."""
+        """The shape of one row in each tensor."""
         return tuple(tuple(tensor.shape[1:]) for tensor in self.tensors)
 
     def finite(self) -> "Inputs":
+        """This batch itself. Raises `PartyError` if it holds NaN or infinity."""
         for tensor in self.tensors:
-            if tensor.is_floating_point() and tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+            if tensor.is_floating_point() and not all_finite(tensor):
                 raise PartyError(Flag.NOT_FINITE, "The inputs hold NaN or infinite values. Fill or drop them first.")
         return self
 
     def to(self, net: nn.Module) -> "Inputs":
-        """On the network's device. Floats take its precision; integers stay, since they may be indices."""
+        """The batch on the network's device. Floats take its precision; integers stay, since they may be indices."""
         weight = next(net.parameters())
-        return self.map(lambda x: sent(x, weight.device).to(weight.dtype if x.is_floating_point() else x.dtype))
+
+        def convert(tensor: Tensor) -> Tensor:
+            moved = sent(tensor, weight.device)
+            return moved.to(weight.dtype) if tensor.is_floating_point() else moved
+
+        return self.map(convert)
 
     def arguments(self, net: nn.Module) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Several inputs are several arguments if `forward` takes that many, and else one tuple or dict.
+        """The positional and keyword arguments with which to call `net` on this batch.
 
-        They are copies, since a model may change its input in place.
+        Several inputs are several arguments if `forward` takes them so, and otherwise one tuple or dict. The tensors
+        are copies, since a model may change its input in place.
         """
         tensors = tuple(tensor.clone() for tensor in self.tensors)
-        if self.keys is None and len(tensors) == 1:
+        if self.keys is not None:
+            named = dict(zip(self.keys, tensors, strict=True))
+            return ((), named) if _accepts(net, (), named) else ((named,), {})
+        if len(tensors) == 1 or _accepts(net, tensors, {}):
             return tensors, {}
-        named = dict(zip(self.keys or (), tensors, strict=False))
-        spread = ((), named) if named else (tensors, {})
-        try:
-            inspect.signature(net.forward).bind(*spread[0], **spread[1])
-        except (TypeError, ValueError):
-            return (named or tensors,), {}
-        return spread
+        return (tensors,), {}
+
+
+def _accepts(net: nn.Module, args: tuple[Tensor, ...], kwargs: dict[str, Tensor]) -> bool:
+    try:
+        inspect.signature(net.forward).bind(*args, **kwargs)
+    except (TypeError, ValueError):
+        return False
+    return True

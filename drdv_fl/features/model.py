@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,32 +18,38 @@ from drdv_fl.numerics.randomness import seeded
 
 ModelSource = nn.Module | Callable[[], nn.Module]
 
-OUTPUT_NAMES = ("logits", "out", "output", "prediction")
+OUTPUT_NAMES = ("logits", "out", "output", "prediction")  # in the order of preference
 
 
 def check_model_source(model: Any) -> None:
+    """Raise `InputError` unless `model` could be a network or a factory."""
     if not callable(model):
         raise InputError(f"model must be a torch.nn.Module or a function that makes one, got {type(model).__name__}.")
 
 
 def copied(net: nn.Module) -> nn.Module:
-    """A deep copy. Pruning and the older weight norms leave results on a layer, which torch refuses to copy."""
-    held = (value for layer in net.modules() for value in (*vars(layer).values(), *layer.buffers(recurse=False)))
-    results = {id(x): x.detach().clone() for x in held if isinstance(x, Tensor) and not x.is_leaf}
+    """A deep copy of `net`. Raises `PartyError` if it cannot be copied."""
+    # Pruning and the older weight norms leave computed tensors on a layer, which torch refuses to copy. deepcopy takes
+    # their copies from its memo instead.
+    memo = {}
+    for layer in net.modules():
+        for value in (*vars(layer).values(), *layer.buffers(recurse=False)):
+            if isinstance(value, Tensor) and not value.is_leaf:
+                memo[id(value)] = value.detach().clone()
     try:
         with torch.no_grad():  # or a scripted model's parameters would stay in the original's graph
-            twin = copy.deepcopy(net, results)
+            duplicate = copy.deepcopy(net, memo)
     except (RuntimeError, TypeError) as error:
         raise PartyError(
             Flag.BAD_MODEL, f"The work is done on a copy of the model, and copying fails: {error}"
         ) from error
-    for own, original in zip(twin.parameters(), net.parameters(), strict=True):
+    for own, original in zip(duplicate.parameters(), net.parameters(), strict=True):
         own.requires_grad = original.requires_grad
-    return twin
+    return duplicate
 
 
 def instance(model: ModelSource) -> nn.Module:
-    """The model itself, or what its factory makes. That draws on the CPU, since a card gives other random numbers."""
+    """The model itself, or what its factory makes. A factory runs on the CPU, as a card gives other random numbers."""
     with HOST:
         made = model if isinstance(model, nn.Module) else model()
     if not isinstance(made, nn.Module):
@@ -54,8 +60,18 @@ def instance(model: ModelSource) -> nn.Module:
 def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> tuple[nn.Module, int]:
     """Copy an instance, or call a factory under `seed`, and try the result on a few `rows`.
 
-    Returns the network in evaluation mode and at least single precision, and its number of outputs. It lies on
-    `device`, unless it runs only on the CPU: many a model makes tensors of its own on one fixed device.
+    Returns
+    -------
+    net : torch.nn.Module
+        In evaluation mode and at least single precision. It lies on `device`, unless it runs only on the CPU: many
+        models make tensors of their own on one fixed device.
+    outputs : int
+        Its number of outputs for each row.
+
+    Raises
+    ------
+    PartyError
+        If the model has nothing to train, or runs on neither device.
     """
     with seeded(seed):
         net = copied(instance(model)).cpu()
@@ -65,22 +81,24 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
         if any(p.dtype in (torch.float16, torch.bfloat16) for p in net.parameters()):
             net.float()
         # Lazy layers draw their weights in the first pass, so it runs under the seed and on the CPU.
-        outputs, failures = {}, []
+        outputs: dict[torch.device, int] = {}
+        failures = []
         for place in dict.fromkeys([HOST, device]):
             try:
-                with blaming_the_model(rows), torch.no_grad():
-                    outputs[place] = forward(net.to(place), rows.to(net)).shape[1]
+                with model_errors(rows), torch.no_grad():
+                    net = net.to(place)
+                    outputs[place] = forward(net, rows.to(net)).shape[1]
             except PartyError as failure:
                 failures.append(failure)
     if not outputs:
         raise failures[0]
-    place, count = outputs.popitem()
+    place, count = outputs.popitem()  # the last device on which it ran
     return net.to(place), count
 
 
 @contextmanager
-def blaming_the_model(rows: Inputs) -> Iterator[None]:
-    """For running a user's model on `rows`. A lack of memory is not its fault."""
+def model_errors(rows: Inputs) -> Iterator[None]:
+    """Turn what a user's model raises on `rows` into a `PartyError`. A lack of memory is raised as it is."""
     try:
         yield
     except (PartyError, MemoryError, torch.OutOfMemoryError):
@@ -97,49 +115,74 @@ def forward(net: nn.Module, rows: Inputs) -> Tensor:
 
 
 def output_matrix(output: Any, rows: int) -> Tensor:
-    """Of a tuple, the first item counts. Of a dict or an object, the logits or the only tensor."""
-    if isinstance(output, tuple | list) and output and not hasattr(output, "_fields"):
+    """What a model returned for that many rows, as (rows, outputs).
+
+    Of a tuple or a list, the first item counts. Of a dict, a named tuple or another object, the tensor with a name in
+    `OUTPUT_NAMES` counts, or else its only tensor.
+    """
+    is_named_tuple = hasattr(output, "_fields")  # a documented attribute, despite its underscore
+    if isinstance(output, tuple | list) and output and not is_named_tuple:
         output = output[0]
-    got = f"a {type(output).__name__}"
-    if not isinstance(output, Tensor):
-        fields = output if isinstance(output, Mapping) else {x: getattr(output, x) for x in dir(output) if x[0] != "_"}
-        tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
-        chosen = [name for name in OUTPUT_NAMES if name in tensors] or (list(tensors) if len(tensors) == 1 else [])
-        output, got = tensors[chosen[0]] if chosen else None, f"{got} with the tensors {list(tensors)}"
-    if output is None or (rows > 1 and output.shape[:1] != (rows,)):
-        got = got if output is None else f"shape {tuple(output.shape)}"
-        raise PartyError(
-            Flag.BAD_MODEL,
-            f"The model must return a tensor with one row per input row, or hold one as 'logits'. Got {got}.",
-        )
-    return cast(Tensor, output.reshape(rows, -1))
+    tensor = output if isinstance(output, Tensor) else _named_output(output)
+    # A model may squeeze the first axis of a single row away.
+    if rows > 1 and tensor.shape[:1] != (rows,):
+        raise _output_error(f"shape {tuple(tensor.shape)}")
+    return tensor.reshape(rows, -1)
+
+
+def _named_output(output: Any) -> Tensor:
+    if isinstance(output, Mapping):
+        fields = output
+    else:
+        fields = {name: getattr(output, name) for name in dir(output) if not name.startswith("_")}
+    tensors = {name: value for name, value in fields.items() if isinstance(value, Tensor)}
+    for name in OUTPUT_NAMES:
+        if name in tensors:
+            return tensors[name]
+    if len(tensors) != 1:
+        raise _output_error(f"a {type(output).__name__} with the tensors {list(tensors)}")
+    return next(iter(tensors.values()))
+
+
+def _output_error(got: str) -> PartyError:
+    message = f"The model must return a tensor with one row per input row, or hold one as 'logits'. Got {got}."
+    return PartyError(Flag.BAD_MODEL, message)
 
 
 def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:
-    """The outputs of a copy of `net` in evaluation mode, (rows, outputs)."""
+    """The outputs on `X`, (rows, outputs), of a copy of `net` in evaluation mode, run on `batch_rows` at a time."""
     net = copied(net).eval()
+    outputs = []
     with torch.no_grad():
-        return torch.cat([forward(net, rows.to(net)).double().cpu() for rows in Inputs.of(X).split(batch_rows)]).numpy()
+        for rows in Inputs.of(X).split(batch_rows):
+            outputs.append(forward(net, rows.to(net)).double().cpu())
+    return torch.cat(outputs).numpy()
 
 
 @contextmanager
 def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[None]:
     """Switch on autograd whatever mode the caller is in, and keep single precision from being cut to TF32 or half.
 
-    cuDNN cannot differentiate a `recurrent` layer in evaluation mode, so it is then switched off.
+    Otherwise a party's features would depend on how its training is set up. cuDNN cannot differentiate a `recurrent`
+    layer in evaluation mode, so it is then switched off. The caller's settings are put back afterwards.
     """
     backends: Any = torch.backends
-    on_card = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
-    on_cpu = backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn
-    settings: list[tuple[Any, str, Any]] = [(x, "fp32_precision", "ieee") for x in (*on_card, *on_cpu)]
-    settings += [(backends.cudnn, "enabled", False)] * recurrent
-    before = [(owner, name, getattr(owner, name)) for owner, name, _ in settings]
+    on_card = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
+    on_cpu = (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
+    settings: list[tuple[Any, str, Any]] = [(backend, "fp32_precision", "ieee") for backend in (*on_card, *on_cpu)]
+    if recurrent:
+        settings.append((backends.cudnn, "enabled", False))
+    before = [(backend, name, getattr(backend, name)) for backend, name, _ in settings]
     try:
-        for setting in settings:
-            setattr(*setting)
-        on_host, on_device = (torch.autocast(place.type, enabled=False) for place in (HOST, device))
-        with torch.inference_mode(False), torch.enable_grad(), on_host, on_device:
+        for backend, name, value in settings:
+            setattr(backend, name, value)
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(HOST.type, enabled=False),
+            torch.autocast(device.type, enabled=False),
+        ):
             yield
     finally:
-        for setting in before:
-            setattr(*setting)
+        for backend, name, value in before:
+            setattr(backend, name, value)

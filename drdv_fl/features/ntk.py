@@ -1,19 +1,24 @@
-"""The exact empirical neural tangent kernel."""
+"""The exact empirical neural tangent kernel (Jacot, Gabriel and Hongler, NeurIPS 2018)."""
 
-from typing import Any
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, cast
 
 import torch
+from torch import Tensor
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.limits import check_kernel_rows
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, check_model_source
-from drdv_fl.features.terms import Formed, Gradient, Outer, formed
-from drdv_fl.numerics.arrays import Device, like, resolve_device
+from drdv_fl.features.terms import Dense, Gradient, Outer, dense_gradient
+from drdv_fl.numerics.arrays import Device, like, resolve_device, slices
 
-MAX_FORMED_VALUES = 2**29
-STRIP = 2**13
+MAX_DENSE_VALUES = 2**29
+STRIP_COLUMNS = 2**13  # dense gradients are widened to float64 this many columns at a time
+CPU_BLOCK_VALUES = 2**19  # a CPU updates this many entries of the kernel at a time
+CUDA_BLOCK_FACTOR = 2**9  # and a card this many times more
 
 
 def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> Any:
@@ -24,7 +29,11 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
     net : torch.nn.Module or callable
         An instance keeps its weights; a factory is called under `seed`. It runs in evaluation mode, as a copy.
     X : array of shape (n, ...), or a tuple or dict of such arrays
-        The input rows.
+        At most 20,000 input rows.
+    seed : int
+        The seed of a factory's weights.
+    device : str or torch.device
+        Where to compute. By default, on CUDA if there is a card.
 
     Returns
     -------
@@ -32,32 +41,21 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
         In float64; a tensor if `X` holds tensors, else a NumPy array.
     """
     check_model_source(net)
-    rows, device = Inputs.of(X), resolve_device(device)
+    rows = Inputs.of(X)
+    device = resolve_device(device)
     check_kernel_rows(len(rows))
     gradients = RowGradients(net, seed, rows, device)
+    chunks = gradients.map(partial(_stored_form, gradients.parameters, len(rows)), rows)
 
-    def kept(count: int, chunk: dict[str, Gradient]) -> tuple[int, dict[str, Gradient]]:
-        whole = {name: p for name, p in gradients.parameters.items() if not _is_one_product(chunk[name])}
-        if len(rows) * (size := sum(p.numel() for p in whole.values())) > MAX_FORMED_VALUES:
-            raise InputError(
-                f"The exact kernel would hold {size:,} gradients for each of {len(rows):,} rows, and the limit is "
-                f"{MAX_FORMED_VALUES:,} in all. Use fewer rows, or row_deviation with features=."
-            )
-        return count, chunk | {name: [Formed(formed(chunk[name], count, p))] for name, p in whole.items()}
-
-    chunks = gradients.map(kept, rows)
+    # The kernel is a sum over the parameters. Each one's gradients are freed once they are added.
     kernel = torch.zeros(len(rows), len(rows), dtype=torch.float64, device=gradients.device)
     for name, parameter in gradients.parameters.items():
         parts = [(count, chunk.pop(name)) for count, chunk in chunks]
         if all(_is_one_product(gradient) for _, gradient in parts):
-            factors = zip(*(vars(gradient[0]).values() for _, gradient in parts), strict=True)
-            left, right = (torch.cat(factor)[:, 0].double() for factor in factors)
-            for start in range(0, len(rows), step := 1 + 2**19 // len(rows) * (2**9 if kernel.is_cuda else 1)):
-                some = slice(start, start + step)
-                kernel[some].addcmul_(left[some] @ left.T, right[some] @ right.T)
+            _add_factored(kernel, [cast(Outer, gradient[0]) for _, gradient in parts])
         else:
-            for strip in torch.cat([formed(x, count, parameter) for count, x in parts]).split(STRIP, dim=1):
-                kernel.addmm_(wide := strip.double(), wide.T)
+            _add_dense(kernel, torch.cat([dense_gradient(gradient, count, parameter) for count, gradient in parts]))
+
     if not kernel.diagonal().isfinite().all():
         raise InputError("The model's gradients on X hold NaN or infinite values. Are the inputs scaled?")
     if not kernel.diagonal().any():
@@ -67,3 +65,38 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
 
 def _is_one_product(gradient: Gradient) -> bool:
     return len(gradient) == 1 and isinstance(gradient[0], Outer) and gradient[0].positions == 1
+
+
+def _stored_form(
+    parameters: Mapping[str, Tensor], all_rows: int, chunk_rows: int, chunk: dict[str, Gradient]
+) -> tuple[int, dict[str, Gradient]]:
+    """A chunk's number of rows, and its gradients with all but single outer products multiplied out."""
+    dense_names = [name for name in parameters if not _is_one_product(chunk[name])]
+    entries = sum(parameters[name].numel() for name in dense_names)
+    if all_rows * entries > MAX_DENSE_VALUES:
+        raise InputError(
+            f"The exact kernel would hold {entries:,} gradients for each of {all_rows:,} rows, and the limit is "
+            f"{MAX_DENSE_VALUES:,} in all. Use fewer rows, or row_deviation with features=."
+        )
+    stored = dict(chunk)
+    for name in dense_names:
+        stored[name] = [Dense(dense_gradient(chunk[name], chunk_rows, parameters[name]))]
+    return chunk_rows, stored
+
+
+def _add_factored(kernel: Tensor, chunks: list[Outer]) -> None:
+    """Add a weight's part to `kernel` without multiplying its gradients out, since <a b', c d'> = <a, c> <b, d>."""
+    left = torch.cat([chunk.left for chunk in chunks])[:, 0].double()  # (n, out)
+    right = torch.cat([chunk.right for chunk in chunks])[:, 0].double()  # (n, in)
+    block_rows = CPU_BLOCK_VALUES // len(kernel)
+    if kernel.is_cuda:
+        block_rows *= CUDA_BLOCK_FACTOR
+    for block in slices(len(kernel), 1 + block_rows):
+        kernel[block].addcmul_(left[block] @ left.T, right[block] @ right.T)
+
+
+def _add_dense(kernel: Tensor, jacobian: Tensor) -> None:
+    """Add J J' to `kernel`, for one parameter's gradients J of shape (n, entries)."""
+    for strip in jacobian.split(STRIP_COLUMNS, dim=1):
+        widened = strip.double()
+        kernel.addmm_(widened, widened.T)

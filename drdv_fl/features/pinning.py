@@ -10,20 +10,34 @@ from drdv_fl.numerics.randomness import seeded
 
 
 def weights_hash(model: ModelSource | Kernel) -> str | None:
-    """A hash of the parameters that stay the same whatever the seed, or None if there are none.
+    """A hash of the parameters that stay the same whatever the seed, for a roster to pin.
 
     Those are all of an instance's, and a factory's pretrained ones. A parameter with at most two values, such as a
     norm's ones or a bias of zeros, holds nothing that could be aimed at a patient, and does not count.
+
+    Parameters
+    ----------
+    model : torch.nn.Module, callable or Kernel
+        A factory is called twice, under different seeds.
+
+    Returns
+    -------
+    str or None
+        SHA-256, in hexadecimal, of those parameters' names, shapes and float32 values. None if there are none.
     """
     check_model_source(model)
     if isinstance(model, Kernel):
         return None
-    first, second = (_parameters(model, seed) for seed in (0, 1))
-    fixed = {name: value for name, value in first.items() if value.equal(second[name]) and _varies(value)}
+    first = _parameters(model, seed=0)
+    second = _parameters(model, seed=1)
+    fixed = {name: value for name, value in first.items() if value.equal(second[name]) and _has_three_values(value)}
+    if not fixed:
+        return None
     digest = hashlib.sha256()
     for name, value in fixed.items():
-        digest.update(repr((name, tuple(value.shape))).encode() + value.numpy().astype("<f4").tobytes())
-    return digest.hexdigest() if fixed else None
+        digest.update(repr((name, tuple(value.shape))).encode())
+        digest.update(value.numpy().astype("<f4").tobytes())
+    return digest.hexdigest()
 
 
 def _parameters(model: ModelSource, seed: int) -> dict[str, Tensor]:
@@ -32,5 +46,8 @@ def _parameters(model: ModelSource, seed: int) -> dict[str, Tensor]:
     return {name: p.detach().float().cpu() for name, p in net.named_parameters() if not nn.parameter.is_lazy(p)}
 
 
-def _varies(value: Tensor) -> bool:
-    return bool(value.numel() and ((value != value.min()) & (value != value.max())).any())
+def _has_three_values(value: Tensor) -> bool:
+    if not value.numel():
+        return False
+    between_extremes = (value != value.min()) & (value != value.max())
+    return bool(between_extremes.any())

@@ -1,116 +1,208 @@
-"""For each kind of step in an autograd graph, how a parameter's per-row gradient follows from what the step saved.
+"""For each kind of autograd node, how a parameter's per-row gradient follows from the gradient of the node's output.
 
-A rule gets the step, the position of the parameter among its operands, the parameter's shape and the number of rows.
-It returns a function of the gradient of the step's output, or None if it does not apply. A rule may be wrong for an
-unusual model, since what it gives is checked against autograd.
+Autograd adds a parameter's gradient up over the rows of a batch. Each rule here is the same chain rule without that
+sum, as Goodfellow gives it for linear layers (Efficient Per-Example Gradient Computations, 2015).
+
+A rule works in two steps, because the backward pass frees what a node has saved. Before that pass it reads the saved
+values and returns a `TermFn`, or None if it does not apply. After the pass, the `TermFn` makes the gradient. A rule may
+be wrong for an unusual model, since `RowGradients` checks its result against autograd.
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from drdv_fl.features.terms import Convolved, Formed, Lookup, Outer, Term
+from drdv_fl.features.saved import saved
+from drdv_fl.features.terms import Convolved, Dense, Lookup, Outer, Term
 
-# The bool says whether a flattened axis runs over the positions first, as in torch's attention, and not the rows.
-Finish = Callable[[Tensor, bool], Term]
-Rule = Callable[[Any, int, torch.Size, int], Finish | None]
+# The order of the operands of torch's convolutions and norms is input, weight, bias.
+WEIGHT_OPERAND = 1
+BIAS_OPERAND = 2
+
+
+@dataclass(frozen=True)
+class Use:
+    """One use of a parameter in the autograd graph of a batch."""
+
+    node: Any
+    operand: int  # the parameter's position among the node's operands
+    shape: torch.Size  # of the parameter
+    rows: int  # in the batch
+
+
+# It takes the gradient of the node's output and `positions_first`. That says whether an axis into which rows and
+# positions were flattened runs over the positions first, as in torch's attention, or over the rows first.
+TermFn = Callable[[Tensor, bool], Term]
+Rule = Callable[[Use], TermFn | None]
 
 
 def _by_row(values: Tensor, rows: int, positions_first: bool, width: int) -> Tensor:
-    """(rows, positions, width)."""
-    return values.reshape(-1, rows, width).transpose(0, 1) if positions_first else values.reshape(rows, -1, width)
+    """`values` as (rows, positions, width)."""
+    if positions_first:
+        return values.reshape(-1, rows, width).transpose(0, 1)
+    return values.reshape(rows, -1, width)
 
 
-def _summed(rows: int, shape: torch.Size, factor: Callable[[], Tensor] | None = None) -> Finish:
-    """For a parameter that is added, or multiplies `factor`, along the last axes."""
+def _sum_over_positions(rows: int, shape: torch.Size, factor: Callable[[], Tensor] | None = None) -> TermFn:
+    """For a parameter that is broadcast along the leading axes, and is added or else multiplies `factor()`.
 
-    def finish(gradient: Tensor, positions_first: bool) -> Term:
+    The gradient of a broadcast is the sum over the copies. The factor is computed late, to keep it out of memory.
+    """
+
+    def term(gradient: Tensor, positions_first: bool) -> Term:
         product = gradient if factor is None else gradient * factor()
-        if len(shape) > 1 and not positions_first:
-            return Formed(product.sum_to_size(rows, *((1,) * product.ndim + shape)[len(shape) + 1 :]).reshape(rows, -1))
-        return Formed(_by_row(product, rows, positions_first, shape.numel()).sum(1))
+        if len(shape) <= 1 or positions_first:
+            return Dense(_by_row(product, rows, positions_first, shape.numel()).sum(1))
+        # The parameter may have axes of length 1 anywhere, so its shape is aligned as broadcasting aligns it.
+        aligned = ((1,) * product.ndim + shape)[-product.ndim :]
+        return Dense(product.sum_to_size(rows, *aligned[1:]).reshape(rows, -1))
 
-    return finish
+    return term
 
 
-def _by_channel(factor: Callable[[], Tensor] | None = None) -> Finish:
-    def finish(gradient: Tensor, _: bool) -> Term:
+def _sum_by_channel(factor: Callable[[], Tensor] | None = None) -> TermFn:
+    """The same for a parameter with one entry for each channel of an output (rows, channels, *positions)."""
+
+    def term(gradient: Tensor, _: bool) -> Term:
         product = gradient if factor is None else gradient * factor()
-        return Formed(product.sum(tuple(range(2, product.ndim))) if product.ndim > 2 else product)
+        position_axes = tuple(range(2, product.ndim))
+        return Dense(product.sum(position_axes) if position_axes else product)
 
-    return finish
-
-
-def transposed_product(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    """For the transpose of a parameter, as a linear layer multiplies by it."""
-    if (node.name(), position) not in (("AddmmBackward0", 2), ("MmBackward0", 1)):
-        return None
-    inputs = (node._saved_mat1 if position == 2 else node._saved_self).detach()
-    return lambda gradient, first: Outer(*(_by_row(x, rows, first, x.shape[1]) for x in (gradient, inputs)))
+    return term
 
 
-def _product(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    if position == 0:
-        return _summed(rows, shape) if node.name() == "AddmmBackward0" else None
-    if (finish := transposed_product(node, position, shape, rows)) is None:
-        return None
-    return lambda gradient, first: Outer(*reversed(vars(finish(gradient, first)).values()))
+def _layer_input(use: Use) -> Tensor | None:
+    """X, (rows * positions, in), if the parameter or its transpose is the W in X W or b + X W."""
+    kind = use.node.name()
+    if kind == "AddmmBackward0" and use.operand == 2:
+        return cast(Tensor, saved(use.node, "left matrix"))
+    if kind == "MmBackward0" and use.operand == 1:
+        return cast(Tensor, saved(use.node, "first operand"))
+    return None
 
 
-def _convolution(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    if position == 2:
-        return _by_channel()
-    if position != 1:
-        return None
-    inputs, transposed = node._saved_input.detach(), node._saved_transposed
-    geometry = tuple(shape[2:]), node._saved_stride, node._saved_padding, node._saved_dilation, node._saved_groups
-    return lambda gradient, _: (
-        Convolved(inputs, gradient, *geometry) if transposed else Convolved(gradient, inputs, *geometry)
+def _outer_products(left: Tensor, right: Tensor, rows: int, positions_first: bool) -> Outer:
+    """Each row's sum of outer products, from two matrices of shape (rows * positions, width)."""
+    return Outer(
+        _by_row(left, rows, positions_first, left.shape[1]),
+        _by_row(right, rows, positions_first, right.shape[1]),
     )
 
 
-def _embedding(node: Any, position: int, shape: torch.Size, rows: int) -> Finish:
-    indices, padding = node._saved_indices.long(), node._saved_padding_idx
-
-    def finish(gradient: Tensor, positions_first: bool) -> Term:
-        looked_up = _by_row(indices.expand(gradient.shape[:-1]), rows, positions_first, 1)
-        values = _by_row(gradient, rows, positions_first, shape[1])
-        return Lookup(looked_up[:, :, 0], values * (looked_up != padding) if padding < shape[0] else values, shape[0])
-
-    return finish
+def transposed_product(use: Use) -> TermFn | None:
+    """For the W of a linear layer, y = W x. Its gradient is the outer product of y's gradient and x."""
+    inputs = _layer_input(use)
+    if inputs is None:
+        return None
+    rows = use.rows
+    return lambda gradient, positions_first: _outer_products(gradient, inputs, rows, positions_first)
 
 
-def _layer_norm(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    inputs, mean, scale = (x.detach() for x in (node._saved_input, node._saved_result1, node._saved_result2))
-    flat = torch.Size([shape.numel()])
-    return {1: _summed(rows, flat, lambda: (inputs - mean).mul_(scale)), 2: _summed(rows, flat)}.get(position)
+def _product(use: Use) -> TermFn | None:
+    """For the b or the W in y = b + x W. The gradient of W is the outer product of x and y's gradient."""
+    if use.node.name() == "AddmmBackward0" and use.operand == 0:
+        return _sum_over_positions(use.rows, use.shape)
+    inputs = _layer_input(use)
+    if inputs is None:
+        return None
+    rows = use.rows
+    return lambda gradient, positions_first: _outer_products(inputs, gradient, rows, positions_first)
 
 
-def _batch_norm(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    if position != 1 or node._saved_training:
-        return _by_channel() if position == 2 else None
-    inputs, mean, variance = node._saved_input.detach(), node._saved_running_mean, node._saved_running_var
-    epsilon = node._saved_epsilon if hasattr(node, "_saved_epsilon") else node._saved_eps
-    return _by_channel(lambda: torch.nn.functional.batch_norm(inputs, mean, variance, eps=epsilon))
+def _convolution(use: Use) -> TermFn | None:
+    """A transposed convolution is the adjoint of a plain one, so its input and its output swap roles."""
+    if use.operand == BIAS_OPERAND:
+        return _sum_by_channel()
+    if use.operand != WEIGHT_OPERAND:
+        return None
+    inputs = saved(use.node, "input")
+    transposed = saved(use.node, "transposed")
+    kernel = tuple(use.shape[2:])
+    settings = [saved(use.node, name) for name in ("stride", "padding", "dilation", "groups")]
+
+    def term(gradient: Tensor, _: bool) -> Term:
+        if transposed:
+            return Convolved(inputs, gradient, kernel, *settings)
+        return Convolved(gradient, inputs, kernel, *settings)
+
+    return term
 
 
-def _group_norm(node: Any, position: int, shape: torch.Size, rows: int) -> Finish | None:
-    inputs, groups, epsilon = node._saved_input.detach(), node._saved_group, node._saved_eps
-    normalised = _by_channel(lambda: torch.nn.functional.group_norm(inputs, groups, eps=epsilon))
-    return {1: normalised, 2: _by_channel()}.get(position)
+def _embedding(use: Use) -> TermFn:
+    """Each position's gradient goes to the entry of the table that it looked up, unless that is the padding."""
+    indices = saved(use.node, "indices").long()
+    padding = saved(use.node, "padding index")
+    height, width = use.shape[:2]
+
+    def term(gradient: Tensor, positions_first: bool) -> Term:
+        # Indices that all rows share, such as those of positions, are repeated for each row.
+        looked_up = _by_row(indices.expand(gradient.shape[:-1]), use.rows, positions_first, 1)
+        values = _by_row(gradient, use.rows, positions_first, width)
+        if padding < height:  # torch reports "no padding" as -1 in an unsigned integer
+            values = values * (looked_up != padding)
+        return Lookup(looked_up[:, :, 0], values, height)
+
+    return term
 
 
-def _multiplied(node: Any, position: int, shape: torch.Size, rows: int) -> Finish:
-    other = (node._saved_self if position else node._saved_other).detach()
-    return _summed(rows, shape, lambda: other)
+def _layer_norm(use: Use) -> TermFn | None:
+    """Like the other norms, it is y = weight * normalised + bias, so the weight's factor is the normalised input."""
+    flat_shape = torch.Size([use.shape.numel()])
+    if use.operand == BIAS_OPERAND:
+        return _sum_over_positions(use.rows, flat_shape)
+    if use.operand != WEIGHT_OPERAND:
+        return None
+    inputs = saved(use.node, "input")
+    mean = saved(use.node, "mean")
+    inverse_std = saved(use.node, "inverse standard deviation")
+    return _sum_over_positions(use.rows, flat_shape, lambda: (inputs - mean).mul_(inverse_std))
 
 
-def _added(node: Any, position: int, shape: torch.Size, rows: int) -> Finish:
-    return _summed(rows, shape)
+def _batch_norm(use: Use) -> TermFn | None:
+    """The weight has a rule only under running statistics, since those of a batch mix its rows."""
+    if use.operand == BIAS_OPERAND:
+        return _sum_by_channel()
+    if use.operand != WEIGHT_OPERAND or saved(use.node, "training"):
+        return None
+    inputs = saved(use.node, "input")
+    mean = saved(use.node, "running mean")
+    variance = saved(use.node, "running variance")
+    epsilon = saved(use.node, "epsilon")
+    return _sum_by_channel(lambda: torch.nn.functional.batch_norm(inputs, mean, variance, eps=epsilon))
 
 
+def _group_norm(use: Use) -> TermFn | None:
+    """The input is normalised by the saved statistics, because torch 2.14 does not save the layer's epsilon."""
+    if use.operand == BIAS_OPERAND:
+        return _sum_by_channel()
+    if use.operand != WEIGHT_OPERAND:
+        return None
+    inputs: Tensor = saved(use.node, "input")  # (rows, channels, *positions)
+    mean: Tensor = saved(use.node, "mean")  # (rows, groups)
+    inverse_std: Tensor = saved(use.node, "inverse standard deviation")  # (rows, groups)
+
+    def normalised() -> Tensor:
+        by_group: Tensor = inputs.unflatten(1, (mean.shape[1], -1))
+        broadcast = mean.shape + (1,) * (by_group.ndim - 2)
+        centred = by_group - mean.view(broadcast)
+        return centred.mul_(inverse_std.view(broadcast)).flatten(1, 2)
+
+    return _sum_by_channel(normalised)
+
+
+def _multiplication(use: Use) -> TermFn:
+    other = saved(use.node, "second operand" if use.operand == 0 else "first operand")
+    return _sum_over_positions(use.rows, use.shape, lambda: other)
+
+
+def _broadcast(use: Use) -> TermFn:
+    return _sum_over_positions(use.rows, use.shape)
+
+
+# By the name of the autograd node.
 RULES: dict[str, Rule] = {
     "AddmmBackward0": _product,
     "MmBackward0": _product,
@@ -120,7 +212,7 @@ RULES: dict[str, Rule] = {
     "NativeBatchNormBackward0": _batch_norm,
     "CudnnBatchNormBackward0": _batch_norm,
     "NativeGroupNormBackward0": _group_norm,
-    "MulBackward0": _multiplied,
-    "AddBackward0": _added,
-    "ExpandBackward0": _added,
+    "MulBackward0": _multiplication,
+    "AddBackward0": _broadcast,
+    "ExpandBackward0": _broadcast,
 }

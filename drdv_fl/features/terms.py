@@ -1,151 +1,201 @@
-"""The forms in which a parameter's per-row gradients are kept. Every tensor has the rows on its first axis.
+"""The forms in which a parameter's per-row gradients are kept.
 
-A term's `formed()`, flattened from its second axis on, is in the parameter's order. Its memory may be in any other.
+A gradient is a sum of terms, one for each use of the parameter. Most terms are kept as factors, which are much smaller
+than their product. Every tensor has the rows on its first axis, and `term[start:stop]` is the term of those rows.
+
+A term's `dense()` multiplies it out. Flattened from its second axis on, the result is in the order of the parameter's
+entries, though it may lie in memory in any other.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.numerics.arrays import concatenated
+from drdv_fl.features.channels_last import safe_with_channels_last
+from drdv_fl.numerics.arrays import concatenated, slices
 
 FEW_CHANNELS = 8  # on fewer, a grouped convolution is slow unless the channels come last in memory
-CACHED_VALUES = 2**21  # what is copied goes in pieces that stay in a CPU's cache
+CACHED_VALUES = 2**21  # copies are made in pieces of this many numbers, which stay in a CPU's cache
 
 
 @dataclass(frozen=True)
-class Formed:
-    values: Tensor  # (rows, size)
+class Dense:
+    """A gradient with all its entries."""
 
-    def formed(self) -> Tensor:
+    values: Tensor  # (rows, entries)
+
+    def __getitem__(self, rows: slice) -> "Dense":
+        return Dense(self.values[rows])
+
+    def dense(self) -> Tensor:
         return self.values
 
 
 @dataclass(frozen=True)
 class Outer:
-    """A weight matrix's gradient as a sum, over positions, of outer products."""
+    """A weight matrix's gradient as a sum, over the positions of a sequence, of outer products."""
 
-    left: Tensor  # the gradient of the layer's output, (rows, positions, out)
-    right: Tensor  # the layer's input, (rows, positions, in)
+    left: Tensor  # (rows, positions, out); for a linear layer, the gradient of its output
+    right: Tensor  # (rows, positions, in); for a linear layer, its input
+
+    def __getitem__(self, rows: slice) -> "Outer":
+        return Outer(self.left[rows], self.right[rows])
 
     @property
     def positions(self) -> int:
+        """The number of outer products in each row's sum."""
         return self.left.shape[1]
 
     def outer(self) -> "Outer":
         return self
 
-    def formed(self) -> Tensor:
+    def dense(self) -> Tensor:
+        """The sums, (rows, out, in)."""
         if self.left.shape[2] > self.right.shape[2]:  # several times faster with the longer axis last in memory
-            return Outer(self.right, self.left).formed().mT
-        return self.left.mT * self.right if self.positions == 1 else self.left.mT @ self.right
+            return Outer(self.right, self.left).dense().mT
+        if self.positions == 1:
+            return self.left.mT * self.right
+        return self.left.mT @ self.right
 
 
 @dataclass(frozen=True)
 class Convolved:
-    """A convolution's gradient, whose outer products are with the patches of its input."""
+    """A convolution's gradient. A convolution is a linear layer on each patch of its input, so this is an `Outer`."""
 
-    left: Tensor  # (rows, out, *positions)
-    right: Tensor  # (rows, in, *extent)
+    left: Tensor  # the gradient of the layer's output, (rows, out, *positions)
+    right: Tensor  # the layer's input, (rows, in, *extent)
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
     padding: tuple[int, ...]
     dilation: tuple[int, ...]
     groups: int
 
+    def __getitem__(self, rows: slice) -> "Convolved":
+        return replace(self, left=self.left[rows], right=self.right[rows])
+
     @property
     def positions(self) -> float:
+        """The number of patches. With groups it counts as infinite, since `outer` then does not apply."""
         return math.prod(self.left.shape[2:]) if self.groups == 1 else math.inf
 
     def outer(self) -> Outer:
+        """The same gradient with the patches copied out (im2col), as (rows, positions, in * kernel entries)."""
         axes = len(self.kernel)
-        patches = nn.functional.pad(self.right, [pad for pad in reversed(self.padding) for _ in range(2)])
-        for axis, (size, stride, gap) in enumerate(zip(self.kernel, self.stride, self.dilation, strict=True), start=2):
-            patches = patches.unfold(axis, (size - 1) * gap + 1, stride)[..., ::gap]
-        patches = patches.permute(0, 1, *range(2 + axes, 2 + 2 * axes), *range(2, 2 + axes))
-        return Outer(self.left.flatten(2).mT, patches.reshape(len(patches), -1, int(self.positions)).mT)
+        both_sides = [pad for pad in reversed(self.padding) for _ in range(2)]
+        patches = nn.functional.pad(self.right, both_sides)
+        for axis in range(axes):
+            span = (self.kernel[axis] - 1) * self.dilation[axis] + 1
+            windows = patches.unfold(2 + axis, span, self.stride[axis])
+            patches = windows[..., :: self.dilation[axis]]
+        position_axes = range(2, 2 + axes)
+        kernel_axes = range(2 + axes, 2 + 2 * axes)
+        patches = patches.permute(0, 1, *kernel_axes, *position_axes)
+        patches = patches.reshape(len(patches), -1, int(self.positions))
+        return Outer(self.left.flatten(2).mT, patches.mT)
 
-    def formed(self) -> Tensor:
+    def dense(self) -> Tensor:
+        """Each row's gradient of the weight, by the way that is fastest for the device and the shapes."""
         if self.left.is_cuda:
-            return self.outer().formed() if self.groups == 1 else self._grouped()
-        images = self.left[0].numel() + self.right[0].numel()
-        # With the channels last the images are not reordered, but the result is, and slowly.
-        last = self.left.dtype == torch.float32 and self.left.is_contiguous(memory_format=torch.channels_last)
-        if last and 2 * math.prod(self._shape) < images and safe_with_channels_last(self._shape, self.stride):
-            return self._in_pieces(images, lambda piece: piece._grouped(torch.channels_last))
+            return self.outer().dense() if self.groups == 1 else self._by_grouped_convolution()
+        image_values = self.left[0].numel() + self.right[0].numel()
+        if self._prefers_channels_last(image_values):
+            return self._in_pieces(image_values, lambda piece: piece._by_grouped_convolution(torch.channels_last))
         if self.groups == 1 and self.right.shape[1] < FEW_CHANNELS:
-            patches = int(self.positions) * math.prod(self._shape[1:])
-            return self._in_pieces(patches, lambda piece: piece.outer().formed())
-        return self._grouped()
+            patch_values = int(self.positions) * math.prod(self._weight_shape[1:])
+            return self._in_pieces(patch_values, lambda piece: piece.outer().dense())
+        return self._by_grouped_convolution()
 
     @property
-    def _shape(self) -> tuple[int, ...]:
+    def _weight_shape(self) -> tuple[int, ...]:
         return self.left.shape[1], self.right.shape[1] // self.groups, *self.kernel
 
-    def _in_pieces(self, copied_a_row: int, form: Callable[["Convolved"], Tensor]) -> Tensor:
-        step = max(1, CACHED_VALUES // copied_a_row)
-        return concatenated([form(taken(self, slice(start, start + step))) for start in range(0, len(self.left), step)])
-
-    def _grouped(self, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
-        """Side by side as the groups of one convolution, the rows' gradients stay apart."""
-        rows, (outputs, *rest) = len(self.left), self._shape
-        left, right = (_side_by_side(images, layout) for images in (self.left, self.right))
-        # Only the weight's shape is read, and torch.nn.grad would spend time on filling one.
-        weight = torch.empty(rows * outputs, *rest, dtype=left.dtype, device=left.device, memory_format=layout)
-        geometry = self.stride, self.padding, self.dilation, False, [0] * len(self.kernel), rows * self.groups
-        found: list[Tensor] = torch.ops.aten.convolution_backward(
-            left, right, weight, None, *geometry, [False, True, False]
+    def _prefers_channels_last(self, image_values: int) -> bool:
+        """That layout spares reordering the images but reorders the result, slowly, so the images must be larger."""
+        return (
+            self.left.dtype == torch.float32
+            and self.left.is_contiguous(memory_format=torch.channels_last)
+            and 2 * math.prod(self._weight_shape) < image_values
+            and safe_with_channels_last(self._weight_shape, self.stride)
         )
-        return found[1].view(rows, *self._shape)
+
+    def _in_pieces(self, copied_per_row: int, dense: Callable[["Convolved"], Tensor]) -> Tensor:
+        piece_rows = max(1, CACHED_VALUES // copied_per_row)
+        return concatenated([dense(self[piece]) for piece in slices(len(self.left), piece_rows)])
+
+    def _by_grouped_convolution(self, layout: torch.memory_format = torch.contiguous_format) -> Tensor:
+        """Treat the rows as the groups of one convolution, whose weight gradient then keeps them apart.
+
+        This is from Rochette, Manoel and Tramel, Efficient Per-Example Gradient Computations in Convolutional Neural
+        Networks, 2019.
+        """
+        rows = len(self.left)
+        out_channels, *filter_shape = self._weight_shape
+        # Only the weight's shape is read, and torch.nn.grad would spend time on filling one.
+        weight = torch.empty(
+            rows * out_channels, *filter_shape, dtype=self.left.dtype, device=self.left.device, memory_format=layout
+        )
+        gradients: list[Tensor] = torch.ops.aten.convolution_backward(
+            grad_output=_as_one_image(self.left, layout),
+            input=_as_one_image(self.right, layout),
+            weight=weight,
+            bias_sizes=None,
+            stride=self.stride,
+            padding=self.padding,
+            dilation=self.dilation,
+            transposed=False,
+            output_padding=[0] * len(self.kernel),
+            groups=rows * self.groups,
+            output_mask=[False, True, False],  # of the input, the weight and the bias
+        )
+        return gradients[1].view(rows, *self._weight_shape)
 
 
-def safe_with_channels_last(weight: Sequence[int], stride: Sequence[int]) -> bool:
-    """In that layout, oneDNN writes out of bounds for the gradient of a strided 1 x 1 kernel on a few channels."""
-    return max(weight[2:]) > 1 or max(stride) == 1 or weight[1] % 16 == 0
-
-
-def _side_by_side(images: Tensor, layout: torch.memory_format) -> Tensor:
-    """One image with the channels of all."""
+def _as_one_image(images: Tensor, layout: torch.memory_format) -> Tensor:
+    """From (rows, channels, *extent) to (1, rows * channels, *extent), in that memory layout."""
     if layout == torch.channels_last:
-        return images.movedim((0, 1), (-2, -1)).contiguous().flatten(-2)[None].movedim(-1, 1)
+        by_pixel = images.movedim((0, 1), (-2, -1)).contiguous().flatten(-2)
+        return by_pixel[None].movedim(-1, 1)
     return images.contiguous().flatten(0, 1)[None]
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """An embedding's gradient, which is zero but in the table's rows that were looked up."""
+    """An embedding's gradient, which is zero except in the entries of the table that were looked up."""
 
     indices: Tensor  # (rows, positions)
     values: Tensor  # (rows, positions, width)
-    height: int
+    height: int  # the number of entries in the table
 
-    def formed(self) -> Tensor:
+    def __getitem__(self, rows: slice) -> "Lookup":
+        return Lookup(self.indices[rows], self.values[rows], self.height)
+
+    def dense(self) -> Tensor:
+        """Each row's gradient of the whole table, (rows, height, width)."""
         table = self.values.new_zeros(len(self.values), self.height, self.values.shape[2])
         return table.scatter_add_(1, self.indices[:, :, None].expand_as(self.values), self.values)
 
 
-Term = Formed | Outer | Convolved | Lookup
+Term = Dense | Outer | Convolved | Lookup
 Gradient = list[Term]  # their sum; empty if the gradient is zero
 
 
-def taken(term: Any, rows: Any) -> Any:
-    """The term of some of the rows."""
-    return replace(term, **{name: value[rows] for name, value in vars(term).items() if isinstance(value, Tensor)})
-
-
-def merged(gradient: Gradient) -> Gradient:
-    """With all outer products as one term, since a recurrent layer has one for each step."""
-    if len(outers := [term for term in gradient if isinstance(term, Outer)]) < 2:
+def merge_outer_products(gradient: Gradient) -> Gradient:
+    """The same sum with all `Outer` terms joined into one, since a recurrent layer has one for each time step."""
+    outers = [term for term in gradient if isinstance(term, Outer)]
+    if len(outers) < 2:
         return gradient
-    joined = Outer(torch.cat([term.left for term in outers], 1), torch.cat([term.right for term in outers], 1))
-    return [joined, *(term for term in gradient if not isinstance(term, Outer))]
+    left = torch.cat([term.left for term in outers], dim=1)
+    right = torch.cat([term.right for term in outers], dim=1)
+    others = [term for term in gradient if not isinstance(term, Outer)]
+    return [Outer(left, right), *others]
 
 
-def formed(gradient: Gradient, rows: int, parameter: Tensor) -> Tensor:
-    """(rows, size)."""
-    parts = [term.formed().flatten(1) for term in gradient]
-    return sum(parts[1:], parts[0]) if parts else parameter.new_zeros(rows, parameter.numel())
+def dense_gradient(gradient: Gradient, rows: int, parameter: Tensor) -> Tensor:
+    """The sum of the terms multiplied out, (rows, entries of `parameter`)."""
+    if not gradient:
+        return parameter.new_zeros(rows, parameter.numel())
+    first, *others = [term.dense().flatten(1) for term in gradient]
+    return sum(others, first)

@@ -1,6 +1,6 @@
 """Moving users' arrays to torch, to a device, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -29,13 +29,25 @@ def resolve_device(device: Device) -> torch.device:
 
 
 def free_bytes(device: torch.device) -> int:
-    """What a CUDA card has left, including what torch holds and does not use."""
-    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    """The bytes that a CUDA card has left, including those that torch has reserved and does not use."""
+    unreserved, _ = torch.cuda.mem_get_info(device)
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return unreserved + unused
 
 
 def batch_bytes(device: torch.device, on_cpu: int) -> int:
-    """How much one batch of work may take. A CPU is quickest near its cache's size, and a card on large batches."""
-    return min(MAX_CUDA_BATCH_BYTES, free_bytes(device) // 8) if device.type == "cuda" else on_cpu
+    """The bytes that one batch of work may take: `on_cpu` on a CPU, and an eighth of the free memory on a card.
+
+    A CPU is fastest on batches near the size of its cache, and a card on large ones.
+    """
+    if device.type != "cuda":
+        return on_cpu
+    return min(MAX_CUDA_BATCH_BYTES, free_bytes(device) // 8)
+
+
+def slices(length: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of `size` items that cover `length` items. The last may reach beyond the end."""
+    return (slice(start, start + size) for start in range(0, length, size))
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
@@ -50,28 +62,41 @@ def concatenated(parts: list[Tensor]) -> Tensor:
 
 
 def as_tensor(array: Any, what: str) -> Tensor:
-    """A tensor from a tensor, a NumPy array, a DataFrame or nested lists of numbers."""
+    """A detached tensor from a tensor, a NumPy array, a DataFrame or nested lists of numbers.
+
+    It may share memory with `array`, so the caller must not write to it. `what` names the array in an `InputError`.
+    """
     if isinstance(array, Tensor):
         return array.detach()
     try:
         values = np.asarray(array)
-        # A DataFrame that mixes floats and bools arrives as objects.
-        # Nothing here writes to a user's array, so one that torch can share is not copied.
-        return torch.from_numpy(np.require(values, float if values.dtype == object else None, ["C", "W"]))
+        dtype = float if values.dtype == object else None  # a DataFrame that mixes floats and bools has objects
+        # torch can share only a writeable array without negative strides. Any other is copied.
+        return torch.from_numpy(np.require(values, dtype, ["C_CONTIGUOUS", "WRITEABLE"]))
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be a rectangular array of numbers.") from error
 
 
+def all_finite(tensor: Tensor) -> bool:
+    """Whether `tensor` is free of NaN and infinity. Either shows in its extremes, so no mask of its size is made."""
+    return not tensor.numel() or bool(torch.stack(tensor.aminmax()).isfinite().all())
+
+
 def as_finite(array: Any, what: str, device: Device) -> Tensor:
-    """`array` in float64 on `device`, with NaN and infinity refused."""
+    """As `as_tensor`, but in float64 on `device`, and with an `InputError` for NaN or infinity."""
     tensor = as_tensor(array, what).to(resolve_device(device), torch.float64)
-    if tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+    if not all_finite(tensor):
         raise InputError(f"{what} must be finite, but holds NaN or infinite values.")
     return tensor
 
 
 def like(result: Tensor, given: Any) -> Any:
-    """`result` as the kind of array that the user gave: a tensor on its device, or else NumPy."""
-    if isinstance(given, tuple | Mapping) and given:
-        given = next(iter(given.values() if isinstance(given, Mapping) else given))
+    """`result` as the kind of array that the user gave: a tensor on the same device, or else a NumPy array.
+
+    If `given` is a tuple or a dict of arrays, its first one decides.
+    """
+    if isinstance(given, Mapping):
+        given = tuple(given.values())
+    if isinstance(given, tuple) and given:
+        given = given[0]
     return result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()

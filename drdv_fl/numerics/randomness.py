@@ -11,18 +11,20 @@ from numpy.typing import NDArray
 
 
 def keyed_words(key: bytes, label: str, count: int) -> NDArray[np.uint64]:
-    """`count` uniform 64-bit words.
+    """`count` uniform 64-bit words, which depend only on `key` and `label`. Each use of a key has its own label.
 
-    SHAKE-256 is used because NumPy's and torch's generators can be predicted from their output, and do not
+    SHAKE-256 (FIPS 202) is used because NumPy's and torch's generators can be predicted from their output, and do not
     promise the same stream in the versions that different hospitals run.
     """
-    return np.frombuffer(hashlib.shake_256(key + label.encode()).digest(8 * count), dtype="<u8")
+    stream = hashlib.shake_256(key + label.encode()).digest(8 * count)
+    return np.frombuffer(stream, dtype="<u8")
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and torch, and put their states back afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     cards = list(range(torch.cuda.device_count()))
     with torch.random.fork_rng(devices=cards):
         random.seed(seed)

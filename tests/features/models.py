@@ -8,7 +8,8 @@ from torch.nn import Flatten, Linear, Sequential, Tanh, Unflatten
 class Custom(nn.Module):
     def __init__(self, run, **layers):
         super().__init__()
-        self.run, self.layers = run, nn.ModuleDict(layers)
+        self.run = run
+        self.layers = nn.ModuleDict(layers)
 
     def forward(self, x):
         return self.run(self.layers, x)
@@ -74,14 +75,34 @@ def cross_attention(m, x):
     return m.attend(steps[:, :1], steps, steps)[0][:, 0]
 
 
+def untransposed():
+    def run(m, x):
+        hidden = torch.addmm(m.own["bias"], x, m.own["first"]).tanh()
+        return hidden @ m.own["second"]
+
+    own = nn.ParameterDict({"bias": torch.randn(4), "first": torch.randn(6, 4) / 3, "second": torch.randn(4, 2)})
+    return Custom(run, own=own)
+
+
+def scaled():
+    own = nn.ParameterDict({"before": torch.randn(6), "after": torch.randn(6)})
+    return Custom(lambda m, x: m.head((m.own["before"] * x).tanh() * m.own["after"]), own=own, head=Linear(6, 1))
+
+
+def single_index(m, x):
+    return m.head((x + m.table(torch.ones((), dtype=torch.long, device=x.device))).tanh())
+
+
 def sorts_rows(m, x):
     order = x[:, 0].argsort()
     return m.a(x[order]).tanh()[order.argsort()]
 
 
 def routes_rows(m, x):
-    left, out = x[:, 0] > 0, x.new_zeros(len(x), 2)
-    out[left], out[~left] = m.a(x[left]), m.b(x[~left])
+    left = x[:, 0] > 0
+    out = x.new_zeros(len(x), 2)
+    out[left] = m.a(x[left])
+    out[~left] = m.b(x[~left])
     return out.tanh()
 
 
@@ -90,6 +111,7 @@ MODELS = {
     "in-place": lambda: Sequential(nn.SiLU(True), Linear(6, 9, bias=False), nn.ReLU(True), Linear(9, 1)),
     "norm": lambda: Sequential(Linear(6, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.LayerNorm(8), Linear(8, 2)),
     "image norms": lambda: image((4, 3, 3), nn.BatchNorm2d(4), nn.GroupNorm(2, 4), nn.LayerNorm([3, 3])),
+    "group norm": lambda: image((2, 4, 3), nn.Conv2d(2, 6, 2), nn.GroupNorm(3, 6)),
     "conv1d": lambda: image((2, 9), nn.Conv1d(2, 3, 3, dilation=2, padding=1)),
     "conv2d": lambda: image(
         (2, 6, 5), nn.Conv2d(2, 9, 3, (2, 1), (1, 0)), nn.ReLU(True), nn.Conv2d(9, 8, 3, bias=False)
@@ -102,7 +124,10 @@ MODELS = {
     ),
     "sequence": lambda: Sequential(Unflatten(1, (2, 3)), Linear(3, 40), Tanh(), Linear(40, 4), Flatten(), Linear(8, 2)),
     "embedding": lambda: Custom(lambda m, x: m.b(m.a(tokens(x)).flatten(1)), a=nn.Embedding(7, 3), b=Linear(18, 1)),
+    "single index": lambda: Custom(single_index, table=nn.Embedding(3, 6), head=Linear(6, 1)),
     "attention": encoder,
+    "untransposed": untransposed,
+    "scaled": scaled,
     "subclass": lambda: Sequential(Doubled(6, 4), Tanh(), Linear(4, 2)),
     "reused": lambda: Custom(lambda m, x: m.a(m.a(x).tanh()), a=Linear(6, 6)),
     "unused": lambda: Custom(lambda m, x: m.a(x).squeeze(), a=Linear(6, 1), b=Linear(2, 2)),
@@ -120,13 +145,15 @@ MODELS = {
     "sorts rows": lambda: Custom(sorts_rows, a=Linear(6, 2)),
     "routes rows": lambda: Custom(routes_rows, a=Linear(6, 2), b=Linear(6, 2)),
 }
+# From the LSTM on, some parameter of each model takes the general route.
 FALLS_BACK = set(list(MODELS)[list(MODELS).index("lstm") :])
 
 
 def example(name, seed, count):
     """A model in float64 with no weight or running mean at its starting value, and its rows."""
     torch.manual_seed(seed)
-    model, X = MODELS[name]().double(), torch.randn(count, 6, dtype=torch.float64)
+    model = MODELS[name]().double()
+    X = torch.randn(count, 6, dtype=torch.float64)
     with torch.no_grad():
         model(torch.randn(8, 6, dtype=torch.float64))
         for parameter in model.parameters():

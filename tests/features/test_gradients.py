@@ -15,7 +15,7 @@ from drdv_fl import InputError, ntk, value_parties
 from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features, Sketch
-from drdv_fl.features.terms import Formed
+from drdv_fl.features.terms import Dense
 from tests import brute_force, cases
 from tests.features.models import FALLS_BACK, MODELS, Custom, example
 
@@ -57,7 +57,8 @@ def test_chunks_change_nothing(name, budget, monkeypatch):
 
 def test_the_sketch_is_unbiased():
     model, X = example("mlp", 0, 6)
-    found, exact = {name: [Formed(x)] for name, x in brute_force.gradients(model, X).items()}, ntk(model, X)
+    found = {name: [Dense(x)] for name, x in brute_force.gradients(model, X).items()}
+    exact = ntk(model, X)
     samples = [Sketch(dict(model.named_parameters()), 64, bytes([key]))(6, found) for key in range(250)]
     assert (sum(phi @ phi.T for phi in samples) / len(samples) - exact).norm() < 0.03 * exact.norm()
 
@@ -65,7 +66,8 @@ def test_the_sketch_is_unbiased():
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_is_widened(dtype):
     model, X = example("norm", 0, 5)
-    model, X = model.to(dtype), X.to(dtype)
+    model = model.to(dtype)
+    X = X.to(dtype)
     with torch.autocast("cpu"):
         kernel = ntk(model, X)
     torch.testing.assert_close(kernel, brute_force.ntk(model.double(), X.double()), rtol=1e-5, atol=1e-6)
@@ -74,7 +76,8 @@ def test_half_precision_is_widened(dtype):
 @pytest.mark.parametrize("name", ["conv2d", "grouped", "attention"])
 def test_the_callers_autocast_changes_nothing(name):
     model, X = example(name, 0, 5)
-    model, rows = model.float(), Inputs.of(X)
+    model = model.float()
+    rows = Inputs.of(X)
     for work in (lambda: ntk(model, X), lambda: Features(model, 0, rows, 16, b"key", CPU)(rows)):
         plain = work()
         with torch.autocast("cpu"):
@@ -82,9 +85,12 @@ def test_the_callers_autocast_changes_nothing(name):
 
 
 def test_the_callers_precision_for_convolutions_changes_nothing():
-    backend, seen = torch.backends.mkldnn.conv, set()
-    (model := nn.Conv2d(2, 3, 3)).register_forward_hook(lambda *_: seen.add(backend.fp32_precision))
-    before, backend.fp32_precision = backend.fp32_precision, "bf16"
+    backend = torch.backends.mkldnn.conv
+    seen = set()
+    model = nn.Conv2d(2, 3, 3)
+    model.register_forward_hook(lambda *_: seen.add(backend.fp32_precision))
+    before = backend.fp32_precision
+    backend.fp32_precision = "bf16"
     try:
         features(model, torch.ones(5, 2, 4, 4))
         assert seen == {"ieee"} and backend.fp32_precision == "bf16"
@@ -96,7 +102,8 @@ def test_a_lack_of_memory_is_not_blamed_on_the_model():
     def exhausted(*_):
         raise torch.OutOfMemoryError
 
-    (model := nn.Linear(2, 1)).register_forward_hook(exhausted)
+    model = nn.Linear(2, 1)
+    model.register_forward_hook(exhausted)
     with pytest.raises(torch.OutOfMemoryError):
         ntk(model, torch.ones(3, 2))
 
@@ -116,7 +123,8 @@ class Two(nn.Bilinear):
     ],
 )
 def test_several_inputs_arrive_as_the_model_takes_them(run, give):
-    two, X = Two(2, 4, 1).double(), example("mlp", 0, 5)[1]
+    two = Two(2, 4, 1).double()
+    X = example("mlp", 0, 5)[1]
     expected = brute_force.ntk(Custom(lambda m, x: m.two(x[:, :2], x[:, 2:]), two=two), X)
     torch.testing.assert_close(ntk(Custom(run, two=two) if run else two, give(X[:, :2], X[:, 2:])), expected)
 

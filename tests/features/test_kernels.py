@@ -17,7 +17,8 @@ def test_the_kernels_equal_their_formulas():
 
 @pytest.mark.parametrize("depth", [1, 3])
 def test_wide_networks_approach_the_infinite_width_kernel(depth):
-    kernel, rows = ReluNTK(depth), np.vstack([X, 0 * X[:1], X[:1]])
+    kernel = ReluNTK(depth)
+    rows = np.vstack([X, 0 * X[:1], X[:1]])
     wide = np.mean([ntk(lambda: nn.Sequential(*kernel.layers(5, 0)), rows, seed=seed) for seed in range(12)], axis=0)
     assert np.linalg.norm(wide - kernel(rows)) < 0.06 * np.linalg.norm(wide)
     assert kernel(rows)[0] == pytest.approx(kernel(rows)[-1], rel=1e-12)

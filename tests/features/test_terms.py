@@ -6,7 +6,7 @@ from torch import nn
 
 from drdv_fl import ntk
 from drdv_fl.features.sketch import Sketch
-from drdv_fl.features.terms import Convolved, Formed
+from drdv_fl.features.terms import Convolved, Dense
 from tests import brute_force
 
 LAYOUTS = st.sampled_from([torch.contiguous_format, torch.channels_last])
@@ -41,12 +41,13 @@ def test_a_convolutions_gradients_and_their_sketch_equal_autograd_in_any_layout(
     slow = slow.float().view(rows, -1)
 
     left, right = (x.to(torch.float32, memory_format=layout) for x, layout in zip((above, X), layouts, strict=True))
-    term, sketch = Convolved(left, right, *geometry, groups), Sketch({"w": layer.weight.float()}, 256, b"key")
+    term = Convolved(left, right, *geometry, groups)
+    sketch = Sketch({"w": layer.weight.float()}, 256, b"key")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("drdv_fl.features.terms.CACHED_VALUES", cached)
-        torch.testing.assert_close(term.formed().flatten(1), slow, rtol=1e-4, atol=1e-3)
+        torch.testing.assert_close(term.dense().flatten(1), slow, rtol=1e-4, atol=1e-3)
         torch.testing.assert_close(
-            sketch(rows, {"w": [term]}), sketch(rows, {"w": [Formed(slow)]}), rtol=1e-4, atol=1e-3
+            sketch(rows, {"w": [term]}), sketch(rows, {"w": [Dense(slow)]}), rtol=1e-4, atol=1e-3
         )
 
 
