@@ -13,9 +13,13 @@ from drdv_fl.methods.gradients.party import joining
 @given(batches=st.lists(st.tuples(st.integers(1, 9), st.integers(1, 2)), max_size=12), wanted=st.integers(0, 20))
 def test_every_row_keeps_its_place_and_its_label(batches, wanted):
     def loader():
-        X, y, first = torch.empty(9, 2), np.empty(9), 0
+        # Like some real loaders, it fills the same buffers for every batch.
+        X = torch.empty(9, 2)
+        y = np.empty(9)
+        first = 0
         for count, width in batches:
-            y[:] = np.arange(first, (first := first + count) - count + 9)
+            y[:] = np.arange(first, first + 9)
+            first += count
             X[:] = torch.from_numpy(y)[:, None]
             yield Inputs.of({"wide": X[:count, :width], "thin": -X[:count, 0]}), y[:count]
 

@@ -4,50 +4,70 @@ import torch
 from torch import Tensor, nn
 
 from drdv_fl.methods.gradients.party.blinding import blind, rotation
+from drdv_fl.numerics.arrays import slices
 
-STRIP_COLUMNS = {"cpu": 96, "cuda": 2048}
+STRIP_COLUMNS = {"cpu": 96, "cuda": 2048}  # by the type of device
 
 
 class RunningGram:
-    """Its label columns grow in number when a new class appears."""
+    """The sum of z z' over the rows z = [features | 1 | labels] added so far, in float64.
+
+    Its memory does not grow with the rows. It gains label columns when a new class appears, and earlier rows count as 0
+    in those.
+
+    Parameters
+    ----------
+    features : int
+        The number of feature columns.
+    device : torch.device
+        Where the sum is kept. The rows must be there too.
+    """
 
     def __init__(self, features: int, device: torch.device) -> None:
-        self._features, self._lower = features, torch.zeros(0, 0, dtype=torch.float64, device=device)
-        self._first: Tensor | None = None  # the first rows, for as long as they are the only ones
+        self._features = features
+        self._lower = torch.zeros(0, 0, dtype=torch.float64, device=device)  # only its lower triangle is valid
+        # A single batch with fewer rows than features is kept as it is, since that is faster to rotate.
+        self._only_batch: Tensor | None = None
 
     def add(self, features: Tensor, labels: Tensor) -> None:
-        block = labels.new_empty(len(labels), self._features + 1 + labels.shape[1])
-        block[:, : self._features], block[:, self._features], block[:, self._features + 1 :] = features, 1, labels
-        if self._first is None and not len(self._lower) and len(block) < self._features:
-            self._first = block
-            return
-        for rows in [block] if self._first is None else [self._first, block]:
-            self._lower = _accumulated(self._lower, rows)
-        self._first = None
+        """Add a batch: `features` of shape (rows, features), and float64 `labels` of shape (rows, label columns)."""
+        batch = labels.new_empty(len(labels), self._features + 1 + labels.shape[1])
+        batch[:, : self._features] = features
+        batch[:, self._features] = 1
+        batch[:, self._features + 1 :] = labels
+
+        if self._only_batch is not None:
+            self._accumulate(self._only_batch)
+            self._only_batch = None
+        if not len(self._lower) and len(batch) < self._features:
+            self._only_batch = batch
+        else:
+            self._accumulate(batch)
 
     def whole(self) -> Tensor:
-        return _symmetric(self._lower) if self._first is None else self._first.T @ self._first
+        """The symmetric matrix, of side features + 1 + label columns, without blinding."""
+        if self._only_batch is not None:
+            return self._only_batch.T @ self._only_batch
+        return self._lower.tril() + self._lower.tril(-1).T
 
     def blinded(self, labels: list[int], key: bytes) -> Tensor:
-        """The whole matrix, with those label columns, under the rotation of `key`."""
-        order = [*range(self._features + 1), *(self._features + 1 + position for position in labels)]
-        if self._first is None:
-            return blind(self.whole()[order][:, order], self._features, key)
-        # Few rows are quicker to rotate than their Gram matrix.
-        rows = self._first[:, order]
+        """The matrix under the rotation of `key`, with only the label columns at the positions `labels`, in that order.
+
+        Its side is features + 1 + len(labels).
+        """
+        first_label = self._features + 1
+        columns = list(range(first_label)) + [first_label + position for position in labels]
+        if self._only_batch is None:
+            return blind(self.whole()[columns][:, columns], self._features, key)
+        rows = self._only_batch[:, columns]
         rows[:, : self._features] = rows[:, : self._features] @ rotation(self._features, key, rows.device)
         return rows.T @ rows
 
-
-def _accumulated(lower: Tensor, block: Tensor) -> Tensor:
-    if new := block.shape[1] - len(lower):
-        lower = nn.functional.pad(lower, (0, new, 0, new))
-    # torch has no symmetric product. Strips that start at the diagonal skip nearly half of the work.
-    for start in range(0, len(lower), step := STRIP_COLUMNS.get(lower.device.type, len(lower))):
-        end = start + step
-        lower[start:, start:end].addmm_(block[:, start:].T, block[:, start:end])
-    return lower
-
-
-def _symmetric(lower: Tensor) -> Tensor:
-    return lower.tril() + lower.tril(-1).T
+    def _accumulate(self, batch: Tensor) -> None:
+        new_columns = batch.shape[1] - len(self._lower)
+        if new_columns:
+            self._lower = nn.functional.pad(self._lower, (0, new_columns, 0, new_columns))
+        # torch has no symmetric product. Strips that start at the diagonal skip nearly half of the work.
+        side = len(self._lower)
+        for strip in slices(side, STRIP_COLUMNS.get(self._lower.device.type, side)):
+            self._lower[strip.start :, strip].addmm_(batch[:, strip.start :].T, batch[:, strip])

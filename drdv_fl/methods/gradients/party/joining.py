@@ -11,38 +11,49 @@ from numpy.typing import NDArray
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.numerics.arrays import batch_bytes
 
-Batch = tuple[Inputs, NDArray[Any]]
+Batch = tuple[Inputs, NDArray[Any]]  # input rows and their labels
 
 CPU_BYTES = 2**23
-MAX_BYTES = 2**28  # the rows wait in the host's memory
+MAX_BYTES = 2**28  # also for a large card, since the rows are collected in the host's memory
 
 
 def rows_at_once(rows: Inputs, features: int, device: torch.device) -> int:
-    """How many such rows keep the device busy."""
-    each = 8 * features + sum(tensor[0].nbytes for tensor in rows.tensors)
-    return max(1, min(batch_bytes(device, CPU_BYTES), MAX_BYTES) // each)
+    """How many rows of the shape of `rows` keep `device` busy, if each also takes `features` float64 numbers."""
+    row_bytes = 8 * features + sum(tensor[0].nbytes for tensor in rows.tensors)
+    budget = min(batch_bytes(device, CPU_BYTES), MAX_BYTES)
+    return max(1, budget // row_bytes)
 
 
 def joined(batches: Iterable[Batch], features: int, device: torch.device) -> Iterator[Batch]:
-    """The same rows in the same order. Only neighbours of the same shapes and types are joined."""
-    for _, alike in groupby(batches, _kind):
-        waiting, missing = list[Batch](), 0
+    """The same rows in the same order, in batches that are joined until they have `rows_at_once` rows.
+
+    Only neighbours of the same shapes and types are joined, and no batch is split.
+    """
+    for _, alike in groupby(batches, _format):
+        pending: list[Batch] = []
+        missing_rows = 0
         for rows, labels in alike:
-            missing = (missing or rows_at_once(rows, features, device)) - len(rows)
-            if missing > 0:
-                waiting.append((rows.map(torch.clone), labels.copy()))  # a loader may fill the same buffer again
+            if not pending:
+                missing_rows = rows_at_once(rows, features, device)
+            missing_rows -= len(rows)
+            if missing_rows > 0:
+                pending.append((rows.map(torch.clone), labels.copy()))  # a loader may fill the same buffer again
             else:
-                yield _concatenated([*waiting, (rows, labels)]) if waiting else (rows, labels)
-                waiting, missing = [], 0
-        if waiting:
-            yield _concatenated(waiting)
+                yield _concatenated([*pending, (rows, labels)]) if pending else (rows, labels)
+                pending = []
+        if pending:
+            yield _concatenated(pending)
 
 
-def _kind(batch: Batch) -> Hashable:
+def _format(batch: Batch) -> Hashable:
+    """What two batches must have in common to be joined."""
     rows, labels = batch
-    return rows.keys, rows.shapes, tuple((x.dtype, x.device) for x in rows.tensors), labels.shape[1:], labels.dtype.kind
+    types = tuple((tensor.dtype, tensor.device) for tensor in rows.tensors)
+    return rows.keys, rows.shapes, types, labels.shape[1:], labels.dtype.kind
 
 
 def _concatenated(batches: list[Batch]) -> Batch:
-    tensors = zip(*(rows.tensors for rows, _ in batches), strict=True)
-    return Inputs(tuple(map(torch.cat, tensors)), batches[0][0].keys), np.concatenate([y for _, y in batches])
+    inputs = [rows for rows, _ in batches]
+    by_input = zip(*(rows.tensors for rows in inputs), strict=True)
+    tensors = tuple(torch.cat(parts) for parts in by_input)
+    return Inputs(tensors, inputs[0].keys), np.concatenate([labels for _, labels in batches])
