@@ -1,6 +1,7 @@
 """Deviations straight from a network or a kernel, exactly or through features."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -43,46 +44,82 @@ def row_deviation(
     ----------
     model : torch.nn.Module, callable or Kernel
         An instance is valued at the weights it has, so at any step of training. A factory is called under `seed`.
-    X, y
-        The rows and their labels. Floats are values, and other labels classes, unless `task` says otherwise.
+    X : array of shape (n, ...), or a tuple or dict of such arrays
+        The input rows.
+    y : array of shape (n,) or (n, outputs)
+        Their labels.
     ridge : float or None
         By default, a tenth of the kernel's mean diagonal.
+    groups : array of shape (n,) or None
+        Each row's group, to leave out whole groups instead.
     features : int or None
         The size of a sketch that stands in for the kernel. Time is then linear in the rows, and memory does not grow
         with them. By default the kernel is exact up to 5,000 rows, and sketched with 1,024 features beyond.
+    task : "regression", "classification" or None
+        By default, float labels are numbers to predict, and all others are classes.
+    seed : int
+        The seed of a factory's weights and of the sketch.
+    device : str or torch.device
+        Where to compute. By default, on CUDA if there is a card.
+
+    Returns
+    -------
+    array of shape (n,), or dict
+        Each row's deviation; a tensor if `X` holds tensors, else a NumPy array. With `groups`, each group's.
     """
-    rows, device = Inputs.of(X), resolve_device(device)
+    rows = Inputs.of(X)
+    device = resolve_device(device)
     recipe = Recipe(model, task=task, features=features or FEATURES)
     model = network_of(recipe)
     check_ridge(ridge or 0)
     if not 0 < len(rows) == len(y):
         raise InputError(f"X needs at least one row, and y a label for each. Got {len(rows):,} and {len(y):,}.")
-    labels, members = label_matrix(y, task).to(device), None if groups is None else grouped(groups, len(rows))
-    parts = None if members is None else list(members.values())
+    labels = label_matrix(y, task).to(device)
+    members = None if groups is None else grouped(groups, len(rows))
+    positions = None if members is None else list(members.values())
 
     if features is None and len(rows) <= EXACT_ROWS:
-        on_device = rows.map(lambda tensor: tensor.to(device))
-        if isinstance(model, Kernel):
-            kernel = model(on_device.tensors[0], device=device)
-        else:
-            kernel = ntk(model, on_device, seed=seed, device=device)
-        found = deviations(kernel, labels, _chosen(ridge, kernel.trace() / len(rows)), parts)
+        kernel = _exact_kernel(model, rows, seed, device)
+        ridge = _ridge_or_default(ridge, kernel.trace() / len(rows))
+        found = deviations(kernel, labels, ridge, positions)
     else:
         sketch = Features(model, seed, rows, recipe.features, str(seed).encode(), device)
-        running = RunningGram(recipe.features, device)
-        step = max(BATCH_ROWS, rows_at_once(rows, recipe.features, device))
-
-        def of_rows(some: Tensor) -> Tensor:
-            return concatenated([sketch(rows[batch]) for batch in some.split(step)])
-
-        for some in torch.arange(len(rows), device=HOST).split(step):
-            running.add(of_rows(some), labels[sent(some, device)])
-        gram = running.whole()
-        if not 0 < (size := gram.diagonal()[: recipe.features].sum() / len(rows)) < torch.inf:
-            raise InputError("The gradient of the model's first output is zero on every row, or not finite.")
-        found = from_spectrum(Spectrum.of_features(of_rows, gram, labels), _chosen(ridge, size), parts)
-    return like(found, X) if members is None else dict(zip(members, found.tolist(), strict=True))
+        found = _sketched_deviations(sketch, recipe.features, rows, labels, ridge, positions)
+    if members is None:
+        return like(found, X)
+    return dict(zip(members, found.tolist(), strict=True))
 
 
-def _chosen(ridge: float | None, diagonal: Tensor) -> float:
-    return RIDGE_PER_DIAGONAL * float(diagonal) if ridge is None else ridge
+def _exact_kernel(model: ModelSource | Kernel, rows: Inputs, seed: int, device: torch.device) -> Tensor:
+    on_device = rows.map(lambda tensor: tensor.to(device))
+    if isinstance(model, Kernel):
+        return cast(Tensor, model(on_device.tensors[0], device=device))
+    return cast(Tensor, ntk(model, on_device, seed=seed, device=device))
+
+
+def _sketched_deviations(
+    sketch: Features, size: int, rows: Inputs, labels: Tensor, ridge: float | None, groups: Sequence[Tensor] | None
+) -> Tensor:
+    """The deviations under the kernel F F' of `size` features F, which are never all in memory.
+
+    One pass over the rows adds up F' F, and a second computes each row's features again.
+    """
+    device = labels.device
+    batch_rows = max(BATCH_ROWS, rows_at_once(rows, size, device))
+
+    def features_at(positions: Tensor) -> Tensor:
+        return concatenated([sketch(rows[batch]) for batch in positions.split(batch_rows)])
+
+    running = RunningGram(size, device)
+    for batch in torch.arange(len(rows), device=HOST).split(batch_rows):
+        running.add(features_at(batch), labels[sent(batch, device)])
+    gram = running.whole()
+    mean_diagonal = gram.diagonal()[:size].sum() / len(rows)  # F' F and F F' have the same trace
+    if not 0 < mean_diagonal < torch.inf:
+        raise InputError("The gradient of the model's first output is zero on every row, or not finite.")
+    spectrum = Spectrum.of_features(features_at, gram, labels)
+    return from_spectrum(spectrum, _ridge_or_default(ridge, mean_diagonal), groups)
+
+
+def _ridge_or_default(ridge: float | None, mean_diagonal: Tensor) -> float:
+    return RIDGE_PER_DIAGONAL * float(mean_diagonal) if ridge is None else ridge

@@ -17,6 +17,9 @@ from drdv_fl.rows.deviation import deviations
 
 EXACT_PLAYERS = 10
 
+# The members of a coalition, and the weight of each one's deviation in its value. One fit gives all those deviations.
+WeightedCoalition = tuple[list[int], NDArray[np.float64]]
+
 
 def deviation_semivalues(
     K: Any,
@@ -31,38 +34,79 @@ def deviation_semivalues(
 ) -> Any:
     """Each row's or group's mean deviation over the coalitions that it could be in.
 
-    Shapley's mean gives each size of coalition the same weight, and Banzhaf's each coalition. Both are exact up to 10
-    players. Beyond that they are unbiased estimates from `samples` coalitions for each. The rest is as in
-    `model_deviation`.
+    These are semivalues (Dubey, Neyman and Weber, 1981), in which a player's marginal contribution to a coalition is
+    its deviation within that coalition. They are exact up to 10 players, and unbiased estimates beyond.
+
+    Parameters
+    ----------
+    K, Y, ridge
+        As in `model_deviation`.
+    kind : "shapley" or "banzhaf"
+        Shapley's mean gives each size of coalition the same weight, and Banzhaf's each coalition.
+    groups : array of shape (n,) or None
+        Each row's group. The players are then the groups, and otherwise the rows.
+    samples : int
+        The number of coalitions for each player in an estimate.
+    seed : int
+        The seed of those coalitions.
+    device : str or torch.device
+        Where to compute. By default, on CUDA if there is a card.
+
+    Returns
+    -------
+    array of shape (n,), or dict
+        Each row's value; a tensor if `K` is one, else a NumPy array. With `groups`, each group's.
     """
     kernel, labels = checked_problem(K, Y, ridge, device)
     shapley = one_of(kind, ("shapley", "banzhaf"), "kind") == "shapley"
     if samples < 1:
         raise InputError(f"samples must be at least 1, got {samples}.")
     members = None if groups is None else grouped(groups, len(kernel))
-    players = list(members.values()) if members else torch.arange(len(kernel), device=HOST).split(1)
-    values = kernel.new_zeros(len(players))
-    for coalition, weights in _coalitions(len(players), shapley, samples, np.random.default_rng(seed)):
-        rows = torch.cat([players[p] for p in coalition])
-        parts = torch.arange(len(rows), device=HOST).split([len(players[p]) for p in coalition]) if members else None
-        found = deviations(kernel[rows[:, None], rows], labels[rows], ridge, parts)
+    rows_of = list(members.values()) if members else torch.arange(len(kernel), device=HOST).split(1)
+    players = len(rows_of)
+    if players <= EXACT_PLAYERS:
+        coalitions = _all_coalitions(players, shapley)
+    else:
+        coalitions = _sampled_coalitions(players, shapley, samples, np.random.default_rng(seed))
+
+    values = kernel.new_zeros(players)
+    for coalition, weights in coalitions:
+        rows = torch.cat([rows_of[player] for player in coalition])
+        inner_groups = None  # each member's positions among the coalition's rows
+        if members:
+            sizes = [len(rows_of[player]) for player in coalition]
+            inner_groups = torch.arange(len(rows), device=HOST).split(sizes)
+        found = deviations(kernel[rows[:, None], rows], labels[rows], ridge, inner_groups)
         values[coalition] += found * found.new_tensor(weights)
     return dict(zip(members, values.tolist(), strict=True)) if members else like(values, K)
 
 
-def _coalitions(
+def _all_coalitions(players: int, shapley: bool) -> Iterator[WeightedCoalition]:
+    """Every coalition. Of p players, each is in C(p - 1, size - 1) coalitions of a size, and in 2^(p - 1) in all."""
+    for size in range(1, players + 1):
+        weight = 1 / (players * math.comb(players - 1, size - 1)) if shapley else 2.0 ** (1 - players)
+        for coalition in combinations(range(players), size):
+            yield list(coalition), np.full(size, weight)
+
+
+def _sampled_coalitions(
     players: int, shapley: bool, samples: int, generator: np.random.Generator
-) -> Iterator[tuple[list[int], NDArray[np.float64]]]:
-    """Coalitions, with the weight of each member's deviation. One fit gives those of all its members."""
-    if players <= EXACT_PLAYERS:
-        for size in range(1, players + 1):
-            weight = 1 / (players * math.comb(players - 1, size - 1)) if shapley else 2.0 ** (1 - players)
-            yield from ((list(chosen), np.full(size, weight)) for chosen in combinations(range(players), size))
-        return
+) -> Iterator[WeightedCoalition]:
+    """Coalitions in which each player counts `samples` times.
+
+    A player's number of partners is uniform for Shapley's mean, and stratified over the samples to lower the variance.
+    For Banzhaf's it is binomial, as each other player joins with a chance of one half.
+    """
     for sample in range(samples):
-        others = (sample + generator.random()) / samples * players if shapley else generator.binomial(players - 1, 0.5)
-        size, order = 1 + min(int(others), players - 1), generator.permutation(players)
+        if shapley:
+            quantile = (sample + generator.random()) / samples
+            partners = min(int(quantile * players), players - 1)
+        else:
+            partners = int(generator.binomial(players - 1, 0.5))
+        size = 1 + partners
+        order = generator.permutation(players)
         # Windows of a random order cover every player once. The last is filled up with players that do not count.
         for start in range(0, players, size):
             places = np.arange(start, start + size)
-            yield order[places % players].tolist(), (places < players) / samples
+            counts = places < players
+            yield order[places % players].tolist(), counts / samples

@@ -23,7 +23,8 @@ def test_each_next_row_most_lowers_the_error_on_all_rows():
 
 def test_for_a_network_each_next_row_best_matches_the_second_moments():
     rows = np.column_stack([X / np.sqrt(np.square(X).sum(1).mean()), Y / np.sqrt(np.square(Y).mean())])
-    squares, chosen = drdv_fl.row_deviation(drdv_fl.LinearKernel(), X, Y) ** 2, []
+    squares = drdv_fl.row_deviation(drdv_fl.LinearKernel(), X, Y) ** 2
+    chosen = []
     weights = (1 / 60 + squares / squares.sum()) / 2
     for count in range(1, 13):
 

@@ -13,7 +13,8 @@ from tests import brute_force, cases
 @given(seed=st.integers(0, 999), n=st.integers(2, 20), outputs=st.integers(1, 3), ridge=st.sampled_from([0, 0.01, 5]))
 def test_row_deviation_equals_the_refit_formula(seed, n, outputs, ridge):
     generator = np.random.default_rng(seed)
-    F, Y = generator.normal(size=(n, 30)), generator.normal(size=(n, outputs))
+    F = generator.normal(size=(n, 30))
+    Y = generator.normal(size=(n, outputs))
     expected = [brute_force.refit_deviation(F @ F.T, Y, ridge, [row]) for row in range(n)]
     np.testing.assert_allclose(model_deviation(F @ F.T, Y, ridge), expected, rtol=1e-6)
 
@@ -21,7 +22,8 @@ def test_row_deviation_equals_the_refit_formula(seed, n, outputs, ridge):
 @pytest.mark.parametrize("ridge", [1e-6, 1e-3, 1e12])
 def test_it_keeps_its_digits_with_repeated_rows_and_extreme_ridges(ridge):
     generator = np.random.default_rng(0)
-    F, y = np.repeat(generator.normal(size=(10, 4)), 2, axis=0), generator.normal(size=20)
+    F = np.repeat(generator.normal(size=(10, 4)), 2, axis=0)
+    y = generator.normal(size=20)
 
     def weights(rows):
         return np.linalg.solve(F[rows].T @ F[rows] + ridge * np.eye(4), F[rows].T @ y[rows])
@@ -68,7 +70,8 @@ def test_rows_and_groups_equal_refitting_with_repeats_and_any_ridge(seed, distin
     generator = np.random.default_rng(seed)
     count = max(distinct + 4, 2 * size)
     F = generator.normal(size=(distinct, width)).astype("f4").astype(float)[np.arange(count) % distinct]
-    Y, groups = generator.normal(size=(count, 2)), generator.permutation(count) // size
+    Y = generator.normal(size=(count, 2))
+    groups = generator.permutation(count) // size
     whole = least_squares(F, Y, ridge, groups >= 0)
     expected = {g: np.linalg.norm(whole - least_squares(F, Y, ridge, groups != g)) for g in groups.tolist()}
     routes = [
@@ -82,7 +85,8 @@ def test_rows_and_groups_equal_refitting_with_repeats_and_any_ridge(seed, distin
 
 
 def test_a_network_is_valued_at_its_own_weights_with_classes_as_indicators():
-    (X, y), net = cases.rows(60), cases.net64()
+    X, y = cases.rows(60)
+    net = cases.net64()
     K = ntk(net, X)
     expected = model_deviation(K, np.eye(3)[y], 0.1 * K.diagonal().mean())
     assert row_deviation(net, X, np.array(["a", "b", "c"])[y]) == pytest.approx(expected)
@@ -99,7 +103,9 @@ def test_features_approach_the_exact_kernel_and_take_over_on_many_rows(monkeypat
 @pytest.mark.parametrize("size", [1, 2])
 def test_exact_semivalues_equal_their_definitions(size):
     generator = np.random.default_rng(0)
-    F, Y, groups = generator.normal(size=(6, 4)), generator.normal(size=(6, 1)), np.arange(6) // size
+    F = generator.normal(size=(6, 4))
+    Y = generator.normal(size=(6, 1))
+    groups = np.arange(6) // size
     players = range(6 // size)
 
     def marginal(others):
@@ -126,7 +132,8 @@ def test_sampled_semivalues_approach_the_exact_ones(kind, monkeypatch):
 
 def test_uniqueness_counts_and_measures_the_rows_with_the_same_label():
     X, y = cases.rows(30)
-    found, same = uniqueness(X @ X.T, y), y[:, None] == y
+    found = uniqueness(X @ X.T, y)
+    same = y[:, None] == y
     assert found.scarcity == pytest.approx(1 / same.sum(1))
     assert found.dissimilarity == pytest.approx((np.linalg.norm(X[:, None] - X, axis=2) * same).sum(1))
 

@@ -35,7 +35,8 @@ CLASSIFIERS = {
 
 
 def by_definition(model, X, y, score=None):
-    features, classes = getattr(model, "estimators_features_", None), getattr(model, "classes_", None)
+    features = getattr(model, "estimators_features_", None)
+    classes = getattr(model, "classes_", None)
 
     def member(position):
         def predict(row):
@@ -54,7 +55,8 @@ def by_definition(model, X, y, score=None):
 @settings(max_examples=8)
 @given(seed=st.integers(0, 999), labels=st.sampled_from(sorted(LABELS)), learners=st.integers(1, 5))
 def test_classes_equal_the_definition(kind, seed, labels, learners):
-    model = CLASSIFIERS[kind](learners, random_state=seed).fit(X, y := LABELS[labels])
+    y = LABELS[labels]
+    model = CLASSIFIERS[kind](learners, random_state=seed).fit(X, y)
     values, counts = data_oob(model, X, y, return_counts=True)
     np.testing.assert_allclose(values, by_definition(model, X, y))
     assert counts.tolist() == [sum(row not in bag for bag in model.estimators_samples_) for row in range(len(y))]
@@ -77,7 +79,8 @@ def test_values_and_several_outputs_equal_the_definition(model, y):
 
 
 def test_a_score_of_ones_own_sees_the_real_labels():
-    model, y = ensemble.RandomForestClassifier(9, random_state=0).fit(X, LABELS["text"]), LABELS["text"]
+    model = ensemble.RandomForestClassifier(9, random_state=0).fit(X, LABELS["text"])
+    y = LABELS["text"]
 
     def score(truth, predicted):
         return -5.0 * ((truth == "stroke") & (predicted != "stroke"))
