@@ -186,6 +186,6 @@ def _keep_freed_memory() -> None:
 
     glibc returns freed memory to the system, to be faulted in again, unless it is under twice the largest block that it
     has seen freed. It ignores blocks over 32 MiB. See M_MMAP_THRESHOLD in mallopt(3). Without this, the small
-    convolutional networks of benchmarks/features.py cause 50 times the page faults, and take about a tenth longer.
+    convolutional networks of benchmarks/features.py cause over 50 times the page faults, and take 4 to 14% longer.
     """
     torch.empty(GLIBC_BLOCK_BYTES, dtype=torch.uint8, device=HOST)
