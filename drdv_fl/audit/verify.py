@@ -15,7 +15,7 @@ from drdv_fl.ledger.chain import read_chain
 from drdv_fl.ledger.ledger import COPY, ENTRIES, SUMMARIES
 from drdv_fl.ledger.scores import EARLIER_RULES
 from drdv_fl.ledger.signed import MAX_BYTES, sha256
-from drdv_fl.ledger.standing import Receipt, Standing
+from drdv_fl.ledger.snapshot import Receipt, Snapshot
 from drdv_fl.report.manifest import MANIFEST, PAYMENTS, PAYOUTS, POLICY, Manifest, output_files
 from drdv_fl.report.spreadsheet import safe_cell
 from drdv_fl.rewards.policy import RewardPolicy
@@ -118,8 +118,8 @@ def _check_folder(folder: Path, verdict: Verdict) -> Book:
 def _check_outputs(folder: Path, book: Book, verdict: Verdict) -> None:
     with _failing(f"{MANIFEST}, which lists the files of entry {len(book.entries)},"):
         manifest, _ = Manifest.read(folder / MANIFEST)
-    standing = _entry_named_by(book, manifest.entry, manifest.entry_hash, manifest.signer, MANIFEST)
-    allocation = standing.draft.allocation
+    snapshot = _entry_named_by(book, manifest.entry, manifest.entry_hash, manifest.signer, MANIFEST)
+    allocation = snapshot.draft.allocation
     present = set(output_files(folder))
     files = {}
     for name in sorted({*manifest.files, *present, PAYOUTS, POLICY} - {MANIFEST}):
@@ -136,7 +136,7 @@ def _check_outputs(folder: Path, book: Book, verdict: Verdict) -> None:
     payouts = [(name, amount, "", "") for name, amount in allocation.amounts.items()]
     payments = [
         (payment.party, payment.amount, payment.payee, payment.idempotency_key)
-        for payment in standing.payments.values()
+        for payment in snapshot.payments.values()
     ]
     for name, rows in ((PAYOUTS, payouts), (PAYMENTS, payments)):
         with _failing(f"{name!r}, a file of entry {manifest.entry},"):
@@ -167,13 +167,13 @@ def _check_csv(data: bytes, expected: Iterable[tuple[str, Decimal, str, str]]) -
 def _check_receipt(book: Book, path: Path, verdict: Verdict) -> None:
     receipt = _read_receipt(path)
     source = f"the receipt of {receipt.party!r}"
-    standing = _entry_named_by(book, receipt.entry, receipt.entry_hash, receipt.signer, source)
-    if receipt.party not in standing.draft.allocation.amounts or standing.receipt(receipt.party) != receipt:
+    snapshot = _entry_named_by(book, receipt.entry, receipt.entry_hash, receipt.signer, source)
+    if receipt.party not in snapshot.draft.allocation.amounts or snapshot.receipt(receipt.party) != receipt:
         raise VerificationError(f"The receipt of {receipt.party!r} has other figures than entry {receipt.entry}.")
     verdict.checked.append(f"The ledger matches the receipt of {receipt.party!r} for entry {receipt.entry}.")
 
 
-def _entry_named_by(book: Book, number: int, digest: str, signer: Identity, source: str) -> Standing:
+def _entry_named_by(book: Book, number: int, digest: str, signer: Identity, source: str) -> Snapshot:
     """The ledger as of entry `number`, if that has the hash and the signer that `source`, a signed file, gives."""
     if signer != book.entries[0].signer:
         raise VerificationError(f"Another key signed {source} than ledger entry 1.")
@@ -185,7 +185,7 @@ def _entry_named_by(book: Book, number: int, digest: str, signer: Identity, sour
     if number < 1 or book.hashes[number - 1] != digest:
         raise VerificationError(f"Ledger entry {number} is not the one that {source} names. It was rewritten.")
     with _failing(f"Ledger entry {number}"):
-        return Standing.of(book, number)
+        return Snapshot.of(book, number)
 
 
 def _check_shares(book: Book, audit: PathLike | None, verdict: Verdict) -> None:

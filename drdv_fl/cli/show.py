@@ -6,7 +6,7 @@ from pathlib import Path
 from drdv_fl.cli.progress import plain_console
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.ledger import Ledger, check_apart
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.folder import prepare_folder, publish, write_report
 from drdv_fl.report.terminal import comparison, history, terminal_report
 from drdv_fl.rewards.policy import RewardPolicy
@@ -22,18 +22,18 @@ def open_ledger(folder: Path, key: Path | None, out: Path) -> Ledger:
 
 def show_entry(ledger: Ledger, entry: int, out: Path) -> None:
     """Print the payouts of the entry with this number, write its outputs to `out`, and suggest the next commands."""
-    standing = Standing.of(ledger.book(), entry)
-    allocation = standing.draft.allocation
+    snapshot = Snapshot.of(ledger.book(), entry)
+    allocation = snapshot.draft.allocation
     quoted_ledger = shlex.quote(str(ledger.folder))
     console = plain_console()
-    console.print(terminal_report(allocation, standing))
+    console.print(terminal_report(allocation, snapshot))
 
     try:
         written = publish(ledger, entry, out)
     except OSError as error:
         again = f"drdv-fl report {quoted_ledger} --entry {entry} --out DIR"
         raise InputError(f"Entry {entry} is recorded, but its outputs are not whole ({error}). Run: {again}") from None
-    spreadsheet = "payments.csv" if standing.approval else "payouts.csv"
+    spreadsheet = "payments.csv" if snapshot.approval else "payouts.csv"
     console.print(f"Wrote {spreadsheet}, report.html and the statements to {written}", soft_wrap=True)
 
     held = [name for name, amount in allocation.held.items() if amount]
@@ -42,7 +42,7 @@ def show_entry(ledger: Ledger, entry: int, out: Path) -> None:
         party = shlex.quote(held[0]) if len(held) == 1 else "PARTY"
         command = f"drdv-fl correct {quoted_ledger} --period {period} --reason TEXT --out DIR"
         console.print(f"To settle what is held: {command} --release {party} (or --share {party})", soft_wrap=True)
-    if not standing.approval:
+    if not snapshot.approval:
         command = f"drdv-fl approve {quoted_ledger} --entry {entry} --by NAME --out DIR"
         console.print(f"To approve it: {command}", soft_wrap=True)
 

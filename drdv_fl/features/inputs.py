@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
-from drdv_fl.numerics.arrays import all_finite, as_tensor, sent, slices
+from drdv_fl.numerics.arrays import all_finite, as_tensor, slices, to_device
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Inputs:
         weight = next(net.parameters())
 
         def convert(tensor: Tensor) -> Tensor:
-            moved = sent(tensor, weight.device)
+            moved = to_device(tensor, weight.device)
             return moved.to(weight.dtype) if tensor.is_floating_point() else moved
 
         return self.map(convert)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.limits import MAX_KERNEL_ROWS
-from drdv_fl.numerics.arrays import Device, as_finite, like
+from drdv_fl.numerics.arrays import Device, as_finite, as_given_type
 
 NTK_WIDTH = 1024  # of the network that stands in for an infinitely wide one
 
@@ -42,7 +42,7 @@ class Kernel(ABC):
                 f"X and Z need the same columns, and a kernel may have {MAX_KERNEL_ROWS**2:,} entries. "
                 f"Got {tuple(left.shape)} and {tuple(right.shape)}."
             )
-        return like(self.matrix(left, right), X)
+        return as_given_type(self.matrix(left, right), X)
 
     @abstractmethod
     def matrix(self, X: Tensor, Z: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ def check_model_source(model: Any) -> None:
         raise InputError(f"model must be a torch.nn.Module or a function that makes one, got {type(model).__name__}.")
 
 
-def copied(net: nn.Module) -> nn.Module:
+def copy_model(net: nn.Module) -> nn.Module:
     """A deep copy of `net`. Raises `PartyError` if it cannot be copied."""
     # Pruning and the older weight norms leave computed tensors on a layer, which torch refuses to copy. deepcopy takes
     # their copies from its memo instead.
@@ -74,7 +74,7 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
         If the model has nothing to train, or runs on neither device.
     """
     with seeded(seed):
-        net = copied(instance(model)).cpu()
+        net = copy_model(instance(model)).cpu()
         net.eval()
         if not any(p.requires_grad for p in net.parameters()):
             raise PartyError(Flag.BAD_MODEL, "The model has no trainable parameter.")
@@ -151,7 +151,7 @@ def _output_error(got: str) -> PartyError:
 
 def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:
     """The outputs on `X`, (rows, outputs), of a copy of `net` in evaluation mode, run on `batch_rows` at a time."""
-    net = copied(net).eval()
+    net = copy_model(net).eval()
     outputs = []
     with torch.no_grad():
         for rows in Inputs.of(X).split(batch_rows):

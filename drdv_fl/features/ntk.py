@@ -13,7 +13,7 @@ from drdv_fl.features.gradients import RowGradients
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.model import ModelSource, check_model_source
 from drdv_fl.features.terms import Dense, Gradient, Outer, dense_gradient
-from drdv_fl.numerics.arrays import Device, like, resolve_device, slices
+from drdv_fl.numerics.arrays import Device, as_given_type, resolve_device, slices
 
 MAX_DENSE_VALUES = 2**29
 STRIP_COLUMNS = 2**13  # dense gradients are widened to float64 this many columns at a time
@@ -60,7 +60,7 @@ def ntk(net: ModelSource, X: Any, *, seed: int = 0, device: Device = "auto") -> 
         raise InputError("The model's gradients on X hold NaN or infinite values. Are the inputs scaled?")
     if not kernel.diagonal().any():
         raise InputError("The gradient of the model's first output is zero on every row.")
-    return like(kernel, rows.tensors if isinstance(X, Inputs) else X)
+    return as_given_type(kernel, rows.tensors if isinstance(X, Inputs) else X)
 
 
 def _is_one_product(gradient: Gradient) -> bool:

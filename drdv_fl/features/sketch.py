@@ -13,7 +13,7 @@ from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.terms import Convolved, Gradient, Lookup, Outer, Term
-from drdv_fl.numerics.arrays import batch_bytes, concatenated, sent, slices
+from drdv_fl.numerics.arrays import batch_bytes, concatenated, slices, to_device
 
 # Costs are in units of scattering one number into its bucket.
 TRANSFORM_COST = 6  # of the Fourier transforms at one position, for each feature
@@ -51,7 +51,7 @@ class Features:
     def __call__(self, rows: Inputs) -> Tensor:
         """The features of `rows`, (rows, size), in the model's precision."""
         chunks = self.gradients.map(self._sketch, rows)
-        return sent(concatenated(chunks), self._device)
+        return to_device(concatenated(chunks), self._device)
 
 
 class Sketch:

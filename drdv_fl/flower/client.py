@@ -14,7 +14,7 @@ from drdv_fl.definitions import limits
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import Task
-from drdv_fl.features.model import ModelSource, copied, instance
+from drdv_fl.features.model import ModelSource, copy_model, instance
 from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
 from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
@@ -74,7 +74,7 @@ def contribute(
     recipe = Recipe(model, inputs, target, task, features, batch_size, device)
     if isinstance(model, nn.Module):
         # Training may load the server's weights into this very instance, and those must never be used here.
-        recipe = replace(recipe, model=copied(model))
+        recipe = replace(recipe, model=copy_model(model))
     member = partial(node_member, rehearsal=rehearsal, name=name, trained_weights=trained_weights)
     return _ContributingApp(app, recipe, data, member, on_model)
 
@@ -129,7 +129,7 @@ class _ContributingApp(ClientApp):
 
 
 def _with_weights(model: ModelSource, weights: ArrayRecord) -> nn.Module:
-    net = copied(instance(model))
+    net = copy_model(instance(model))
     try:
         net.load_state_dict(weights.to_torch_state_dict())
     except (RuntimeError, TypeError, ValueError) as error:

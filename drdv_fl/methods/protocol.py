@@ -11,7 +11,7 @@ from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.patients.tally import Census
+from drdv_fl.patients.tally import RowCounts
 from drdv_fl.replies.content import Content
 from drdv_fl.replies.envelope import IdentityOf, Occasion
 from drdv_fl.rule.measurements import Consortium
@@ -39,7 +39,7 @@ class Party:
         None in a rehearsal.
     min_rows, min_leaf
         The fewest rows that may stand behind a reply, and behind a leaf of a tree.
-    census
+    row_counts
         If there is one, the method counts in it every row that it uses.
     notes
         They stay at the party between steps, but may be lost.
@@ -52,7 +52,7 @@ class Party:
     load: Load
     min_rows: int
     min_leaf: int
-    census: Census | None
+    row_counts: RowCounts | None
     notes: MutableMapping[str, Any]
 
 

@@ -50,7 +50,7 @@ def slices(length: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 
 
-def sent(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """`tensor` on `device`, without waiting for a card to finish what it was given before."""
     # Pinned memory would be read later, when its owner may have changed it. Any other is read before `to` returns.
     return tensor.to(device, non_blocking=device.type == "cuda" and not tensor.is_pinned())
@@ -90,7 +90,7 @@ def as_finite(array: Any, what: str, device: Device) -> Tensor:
     return tensor
 
 
-def like(result: Tensor, given: Any) -> Any:
+def as_given_type(result: Tensor, given: Any) -> Any:
     """`result` as the kind of array that the user gave: a tensor on the same device, or else a NumPy array.
 
     If `given` is a tuple or a dict of arrays, its first one decides.

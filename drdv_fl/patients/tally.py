@@ -45,8 +45,8 @@ class Tally(_Counter):
         return (self.counts[:TALLY_CELLS] - self.counts[TALLY_CELLS:]).astype(np.int32)
 
 
-class Census(_Counter):
-    """Here a row with another label has another mark. It never leaves the site."""
+class RowCounts(_Counter):
+    """Counts that show a site how many of its rows have changed, in inputs or label. They never leave it."""
 
     def marks(self, inputs: Sequence[Tensor], labels: NDArray[Any]) -> Tensor:
         flat = labels.reshape(len(labels), -1)

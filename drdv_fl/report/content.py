@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.methods.registry import words_for
 from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.rewards.terms import percent
@@ -160,22 +160,22 @@ def reserve_statements(allocation: Allocation) -> list[str]:
     return statements
 
 
-def state(allocation: Allocation, standing: Standing | None) -> str:
-    """One of "what-if", "approved" and "draft". `standing` is None for an allocation that is in no ledger."""
+def state(allocation: Allocation, snapshot: Snapshot | None) -> str:
+    """One of "what-if", "approved" and "draft". `snapshot` is None for an allocation that is in no ledger."""
     if allocation.what_if:
         return "what-if"
-    return "approved" if standing and standing.approval else "draft"
+    return "approved" if snapshot and snapshot.approval else "draft"
 
 
-def stamps(allocation: Allocation, standing: Standing | None) -> list[str]:
+def stamps(allocation: Allocation, snapshot: Snapshot | None) -> list[str]:
     """The notices that come before any amount: whether it is a rehearsal, and whether it is approved."""
     if allocation.what_if:
         text = "WHAT-IF DRAFT: the parties did not sign this policy. These amounts are not for payment."
-    elif standing is None:
+    elif snapshot is None:
         text = "DRAFT: these amounts are in no ledger, and nobody has approved them."
-    elif standing.approval is None:
-        text = f"DRAFT: ledger entry {standing.entry.number} is not to be paid until a person approves it."
+    elif snapshot.approval is None:
+        text = f"DRAFT: ledger entry {snapshot.entry.number} is not to be paid until a person approves it."
     else:
-        entry = standing.entry
-        text = f"APPROVED by {standing.approval.by} on {entry.time[:10]}, as ledger entry {entry.number}."
+        entry = snapshot.entry
+        text = f"APPROVED by {snapshot.approval.by} on {entry.time[:10]}, as ledger entry {entry.number}."
     return [REHEARSAL, text] if allocation.valuation.rehearsal else [text]

@@ -9,7 +9,7 @@ from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.chain import entry_name
 from drdv_fl.ledger.ledger import COPY, ENTRIES, Ledger, check_apart
 from drdv_fl.ledger.signed import sha256
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report import manifest as names
 from drdv_fl.report.page import report_html, statements_html
 from drdv_fl.report.spreadsheet import allocation_json, payments_csv, payouts_csv
@@ -67,8 +67,8 @@ def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
         The folder's absolute path.
     """
     book = ledger.book()
-    standing = Standing.of(book, entry)
-    draft = standing.draft
+    snapshot = Snapshot.of(book, entry)
+    draft = snapshot.draft
     key = ledger.key(book)
     check_apart(ledger, Path(out).expanduser())
     folder = prepare_folder(out)
@@ -77,13 +77,13 @@ def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
     for name in map(entry_name, range(1, entry + 1)):
         files[f"{COPY}/{name}"] = (ledger.folder / ENTRIES / name).read_bytes()
     for party in draft.allocation.amounts:
-        files[f"{_stem(party)}.receipt.json"] = standing.receipt(party).sign(key)
+        files[f"{_stem(party)}.receipt.json"] = snapshot.receipt(party).sign(key)
     files[names.PUBLIC_KEY] = key.public().to_toml().encode()
-    files |= _files(draft.allocation, draft.origin.notes, standing)
-    if standing.approval:
-        files[names.PAYMENTS] = payments_csv(standing.payments.values()).encode()
+    files |= _files(draft.allocation, draft.origin.notes, snapshot)
+    if snapshot.approval:
+        files[names.PAYMENTS] = payments_csv(snapshot.payments.values()).encode()
     hashes = {name: sha256(data) for name, data in files.items()}
-    manifest = names.Manifest(signer=standing.entry.signer, entry=entry, entry_hash=standing.entry_hash, files=hashes)
+    manifest = names.Manifest(signer=snapshot.entry.signer, entry=entry, entry_hash=snapshot.entry_hash, files=hashes)
     write_files(folder, files | {names.MANIFEST: manifest.sign(key)})
     return folder
 
@@ -99,12 +99,12 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         write_new(folder / name, files[name])
 
 
-def _files(allocation: Allocation, notes: Sequence[str], standing: Standing | None) -> dict[str, bytes]:
-    texts = {f"{_stem(name)}.html": page for name, page in statements_html(allocation, standing).items()}
+def _files(allocation: Allocation, notes: Sequence[str], snapshot: Snapshot | None) -> dict[str, bytes]:
+    texts = {f"{_stem(name)}.html": page for name, page in statements_html(allocation, snapshot).items()}
     texts[names.POLICY] = allocation.policy.to_toml()
-    texts[names.FIGURES] = allocation_json(allocation, standing)
-    texts[names.REPORT] = report_html(allocation, notes, standing)
-    texts[names.PAYOUTS] = payouts_csv(allocation, standing)
+    texts[names.FIGURES] = allocation_json(allocation, snapshot)
+    texts[names.REPORT] = report_html(allocation, notes, snapshot)
+    texts[names.PAYOUTS] = payouts_csv(allocation, snapshot)
     return {name: text.encode() for name, text in texts.items()}
 
 

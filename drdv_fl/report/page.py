@@ -8,7 +8,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.methods.registry import words_for
 from drdv_fl.report import charts
 from drdv_fl.report.content import evidence_statement, lines, pay_follows, reserve_statements, stamps
@@ -18,9 +18,9 @@ from drdv_fl.rewards.allocation import Allocation
 EARLIER_PERIODS = 3  # how many of them a page lists
 
 
-def report_html(allocation: Allocation, notes: Sequence[str], standing: Standing | None) -> str:
-    """The report on all parties. `notes` are sentences about the data, and `standing` is None outside a ledger."""
-    context = _context(allocation, standing)
+def report_html(allocation: Allocation, notes: Sequence[str], snapshot: Snapshot | None) -> str:
+    """The report on all parties. `notes` are sentences about the data, and `snapshot` is None outside a ledger."""
+    context = _context(allocation, snapshot)
     template = _environment().get_template("report.html")
     return template.render(
         context,
@@ -32,9 +32,9 @@ def report_html(allocation: Allocation, notes: Sequence[str], standing: Standing
     )
 
 
-def statements_html(allocation: Allocation, standing: Standing | None) -> dict[str, str]:
+def statements_html(allocation: Allocation, snapshot: Snapshot | None) -> dict[str, str]:
     """Each party's statement, by name. None shows another party's figures."""
-    context = _context(allocation, standing)
+    context = _context(allocation, snapshot)
     template = _environment().get_template("statement.html")
     corrected: set[str] = set()
     for correction in context["corrections"]:
@@ -46,17 +46,17 @@ def statements_html(allocation: Allocation, standing: Standing | None) -> dict[s
     return pages
 
 
-def _context(allocation: Allocation, standing: Standing | None) -> dict[str, Any]:
+def _context(allocation: Allocation, snapshot: Snapshot | None) -> dict[str, Any]:
     """What both templates read."""
     return {
         "allocation": allocation,
         "valuation": allocation.valuation,
         "policy": allocation.policy,
         "lines": lines(allocation),
-        "standing": standing,
-        "stamps": stamps(allocation, standing),
-        "earlier": standing.earlier[-EARLIER_PERIODS:] if standing else [],
-        "corrections": standing.draft.corrections if standing else (),
+        "snapshot": snapshot,
+        "stamps": stamps(allocation, snapshot),
+        "earlier": snapshot.earlier[-EARLIER_PERIODS:] if snapshot else [],
+        "corrections": snapshot.draft.corrections if snapshot else (),
         "pay_follows": pay_follows(allocation),
         "measured": measured_rates(allocation.valuation),
         "words": words_for(allocation.valuation.method),

@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from dataclasses import astuple, fields
 
 from drdv_fl.ledger.book import Payment
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.content import Line, lines, state
 from drdv_fl.rewards.allocation import Allocation
 
 
-def payouts_csv(allocation: Allocation, standing: Standing | None) -> str:
+def payouts_csv(allocation: Allocation, snapshot: Snapshot | None) -> str:
     """The text of payouts.csv: a line for each party, largest amount first."""
     header = [field.name for field in fields(Line)] + ["state", "method"]
-    same_for_all = [state(allocation, standing), allocation.valuation.method]
+    same_for_all = [state(allocation, snapshot), allocation.valuation.method]
     rows = [[*astuple(line), *same_for_all] for line in lines(allocation)]
     return csv_text(header, rows)
 
@@ -26,7 +26,7 @@ def payments_csv(payments: Iterable[Payment]) -> str:
     return csv_text([field.name for field in fields(Payment)], map(astuple, payments))
 
 
-def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
+def allocation_json(allocation: Allocation, snapshot: Snapshot | None) -> str:
     """The text of allocation.json. Amounts are strings, which no reader can round, and NaN is null."""
     valuation = allocation.valuation
     parties = []
@@ -40,8 +40,8 @@ def allocation_json(allocation: Allocation, standing: Standing | None) -> str:
     content = {
         "kind": "drdv-fl allocation",
         "version": 2,
-        "state": state(allocation, standing),
-        "entry": standing and standing.entry.number,
+        "state": state(allocation, snapshot),
+        "entry": snapshot and snapshot.entry.number,
         "method": valuation.method,
         "rule": valuation.rule,
         "policy": allocation.policy.terms,

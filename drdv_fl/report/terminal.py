@@ -9,20 +9,20 @@ from rich.text import Text
 
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.entries import Approved, Entry, Sent
-from drdv_fl.ledger.standing import Standing
+from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.content import evidence_statement, lines, reserve_statements, stamps
 from drdv_fl.rewards.allocation import Allocation
 
 
-def terminal_report(allocation: Allocation, standing: Standing | None = None) -> Group:
-    """The table of amounts and the sentences that explain it. `standing` is None outside a ledger."""
+def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) -> Group:
+    """The table of amounts and the sentences that explain it. `snapshot` is None outside a ledger."""
     listed = lines(allocation)
     figures = {
         "Rows": [f"{line.rows:,}" for line in listed],
         f"Amount ({allocation.policy.currency})": [f"{line.amount:,}" for line in listed],
     }
-    if standing and standing.approval:
-        figures["Pay now"] = [f"{standing.receipt(line.party).payment:,}" for line in listed]
+    if snapshot and snapshot.approval:
+        figures["Pay now"] = [f"{snapshot.receipt(line.party).payment:,}" for line in listed]
     elif allocation.intervals:
         figures["95% interval"] = [f"{line.low:,.0f}-{line.high:,.0f}" for line in listed]
     if any(allocation.held.values()):
@@ -34,12 +34,12 @@ def terminal_report(allocation: Allocation, standing: Standing | None = None) ->
     legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
 
     statements = reserve_statements(allocation)
-    balances = standing.balances if standing else {}
+    balances = snapshot.balances if snapshot else {}
     for name, balance in balances.items():
         if balance.overpaid:
             statements.append(f"{name} was overpaid by {balance.overpaid:,}, which is deducted from its next payment.")
     statements.append(evidence_statement(allocation))
-    return Group(table, *legend, *map(Text, statements), *_stamps(allocation, standing))
+    return Group(table, *legend, *map(Text, statements), *_stamps(allocation, snapshot))
 
 
 def comparison(recorded: Allocation, other: Allocation) -> Group:
@@ -102,5 +102,5 @@ def _table(parties: Iterable[str], figures: Mapping[str, list[str]], statuses: l
     return table
 
 
-def _stamps(allocation: Allocation, standing: Standing | None) -> list[Text]:
-    return [Text(stamp, style="bold") for stamp in stamps(allocation, standing)]
+def _stamps(allocation: Allocation, snapshot: Snapshot | None) -> list[Text]:
+    return [Text(stamp, style="bold") for stamp in stamps(allocation, snapshot)]

@@ -75,10 +75,8 @@ def plot_curves(curves: Mapping[str, Curve | Sequence[Curve]], ax: Any = None, l
     -------
     matplotlib.axes.Axes
     """
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise InputError("Plots need Matplotlib: pip install matplotlib") from None
+    from matplotlib import pyplot  # it takes long to import, and only this needs it
+
     ax = ax or pyplot.subplots(layout="constrained")[1]
     for name, given in curves.items():
         trials = [given] if isinstance(given, Curve) else given

@@ -6,7 +6,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from drdv_fl.numerics.arrays import Device, like
+from drdv_fl.numerics.arrays import Device, as_given_type
 from drdv_fl.rows.arguments import checked_problem, grouped
 from drdv_fl.rows.spectrum import EPSILON, Spectrum
 
@@ -43,7 +43,7 @@ def model_deviation(K: Any, Y: Any, ridge: float, *, groups: Any = None, device:
     """
     kernel, labels = checked_problem(K, Y, ridge, device)
     if groups is None:
-        return like(deviations(kernel, labels, ridge), K)
+        return as_given_type(deviations(kernel, labels, ridge), K)
     members = grouped(groups, len(kernel))
     found = deviations(kernel, labels, ridge, list(members.values()))
     return dict(zip(members, found.tolist(), strict=True))

@@ -17,7 +17,7 @@ from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import rows_at_once
 from drdv_fl.methods.gradients.party.summarise import network_of
 from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
-from drdv_fl.numerics.arrays import HOST, Device, concatenated, like, resolve_device, sent
+from drdv_fl.numerics.arrays import HOST, Device, as_given_type, concatenated, resolve_device, to_device
 from drdv_fl.outcomes.labels import label_matrix
 from drdv_fl.rows.arguments import check_ridge, grouped
 from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations, from_spectrum
@@ -86,7 +86,7 @@ def row_deviation(
         sketch = Features(model, seed, rows, recipe.features, str(seed).encode(), device)
         found = _sketched_deviations(sketch, recipe.features, rows, labels, ridge, positions)
     if members is None:
-        return like(found, X)
+        return as_given_type(found, X)
     return dict(zip(members, found.tolist(), strict=True))
 
 
@@ -112,7 +112,7 @@ def _sketched_deviations(
 
     running = RunningGram(size, device)
     for batch in torch.arange(len(rows), device=HOST).split(batch_rows):
-        running.add(features_at(batch), labels[sent(batch, device)])
+        running.add(features_at(batch), labels[to_device(batch, device)])
     gram = running.whole()
     mean_diagonal = gram.diagonal()[:size].sum() / len(rows)  # F' F and F F' have the same trace
     if not 0 < mean_diagonal < torch.inf:

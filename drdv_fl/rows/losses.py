@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.numerics.arrays import as_finite, like
+from drdv_fl.numerics.arrays import as_finite, as_given_type
 from drdv_fl.rule.robust import worst_case, worst_weights
 
 
@@ -34,7 +34,7 @@ def drge_weights(losses: Any, epsilon: float) -> Any:
     array of shape (n,)
         They add up to 1; a tensor if `losses` is one, else a NumPy array.
     """
-    return like(worst_weights(_checked(losses, epsilon), epsilon), losses)
+    return as_given_type(worst_weights(_checked(losses, epsilon), epsilon), losses)
 
 
 def worst_cluster_loss(losses: Any, X: Any, clusters: int = 50, *, seed: int = 0) -> float:

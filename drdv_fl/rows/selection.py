@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.numerics.arrays import Device, like
+from drdv_fl.numerics.arrays import Device, as_given_type
 from drdv_fl.rows.arguments import checked_problem
 from drdv_fl.rows.deviation import RIDGE_PER_DIAGONAL, deviations
 
@@ -46,8 +46,8 @@ def select_rows(K: Any, Y: Any, ridge: float | None, keep: int | float, *, devic
     if not 1 <= count <= len(kernel):
         raise InputError(f"keep must be from 1 to {len(kernel):,} rows, or a part from 0.0 to 1.0. Got {keep!r}.")
     if ridge is None:
-        return like(_herding(kernel, labels, count), K)
-    return like(_forward_selection(kernel, labels, ridge, count), K)
+        return as_given_type(_herding(kernel, labels, count), K)
+    return as_given_type(_forward_selection(kernel, labels, ridge, count), K)
 
 
 # Below, a chosen position stays a tensor of shape (1,). Reading it as a number would wait for a card at every step.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.spelling import one_of
-from drdv_fl.numerics.arrays import HOST, Device, like
+from drdv_fl.numerics.arrays import HOST, Device, as_given_type
 from drdv_fl.rows.arguments import checked_problem, grouped
 from drdv_fl.rows.deviation import deviations
 
@@ -78,7 +78,7 @@ def deviation_semivalues(
             inner_groups = torch.arange(len(rows), device=HOST).split(sizes)
         found = deviations(kernel[rows[:, None], rows], labels[rows], ridge, inner_groups)
         values[coalition] += found * found.new_tensor(weights)
-    return dict(zip(members, values.tolist(), strict=True)) if members else like(values, K)
+    return dict(zip(members, values.tolist(), strict=True)) if members else as_given_type(values, K)
 
 
 def _all_coalitions(players: int, shapley: bool) -> Iterator[WeightedCoalition]:

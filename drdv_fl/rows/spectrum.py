@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.numerics.arrays import HOST, sent
+from drdv_fl.numerics.arrays import HOST, to_device
 
 EPSILON = torch.finfo(torch.float64).eps
 # A kernel computed in float32 is symmetric and positive semidefinite only to about this precision.
@@ -52,7 +52,7 @@ class Spectrum:
         values, vectors = _nonzero_eigenpairs(kernel)
 
         def rows_of_vectors(rows: Tensor) -> Tensor:
-            return vectors[sent(rows, vectors.device)]
+            return vectors[to_device(rows, vectors.device)]
 
         return cls(values, rows_of_vectors, labels, vectors.T @ labels, NULL_TOLERANCE)
 
@@ -133,7 +133,7 @@ class Spectrum:
         """Some of the positions, those rows of U, and those of the residuals Y - U U' Y, which no model can fit."""
         for chunk in rows.split(CHUNK_ROWS):
             vectors = self.vectors(chunk)
-            positions = sent(chunk, self.labels.device)
+            positions = to_device(chunk, self.labels.device)
             yield positions, vectors, self.labels[positions] - vectors @ self.projected
 
 

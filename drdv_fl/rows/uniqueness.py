@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from drdv_fl.numerics.arrays import Device, like
+from drdv_fl.numerics.arrays import Device, as_given_type
 from drdv_fl.rows.arguments import checked_kernel, grouped
 
 
@@ -42,4 +42,4 @@ def uniqueness(K: Any, y: Any, *, device: Device = "auto") -> Uniqueness:
         squared_distances = block.diagonal()[:, None] + block.diagonal() - 2 * block
         scarcity[rows] = 1 / len(rows)
         dissimilarity[rows] = squared_distances.clamp_(min=0).sqrt_().sum(1)
-    return Uniqueness(like(scarcity, K), like(dissimilarity, K))
+    return Uniqueness(as_given_type(scarcity, K), as_given_type(dissimilarity, K))

@@ -24,7 +24,7 @@ LOG = "log.jsonl"
 
 
 class Logbook:
-    """A folder with the log, each reply as it first left, and a census of the rows behind each."""
+    """A folder with the log, each reply as it first left, and keyed counts of the rows behind each."""
 
     def __init__(self, folder: Path, owner: Identity) -> None:
         self.folder = folder
@@ -44,10 +44,10 @@ class Logbook:
         _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, form)
         return None if isinstance(content, Flag) else content
 
-    def check_change(self, census: NDArray[np.int64], min_rows: int) -> None:
+    def check_change(self, row_counts: NDArray[np.int64], min_rows: int) -> None:
         """Two summaries of nearly the same rows would give away those that differ."""
         for path in sorted(self.folder.glob("*.census")):
-            change = census - np.load(path, allow_pickle=False)["counts"]
+            change = row_counts - np.load(path, allow_pickle=False)["counts"]
             changed = max(change.clip(min=0).sum(), -change.clip(max=0).sum())  # the rows added, or those removed
             if 0 < changed < min_rows:
                 raise PartyError(
@@ -56,10 +56,10 @@ class Logbook:
                     f"wait until at least {min_rows} have changed.",
                 )
 
-    def keep_census(self, census: NDArray[np.int64]) -> None:
+    def keep_row_counts(self, row_counts: NDArray[np.int64]) -> None:
         packed = io.BytesIO()
-        np.savez_compressed(packed, counts=census)
-        self._keep(f"{sha256(census.tobytes())[:16]}.census", packed.getvalue())
+        np.savez_compressed(packed, counts=row_counts)
+        self._keep(f"{sha256(row_counts.tobytes())[:16]}.census", packed.getvalue())
 
     def keep_for_recall(self, occasion: Occasion, form: type[Content], reply: bytes) -> None:
         self._keep(self._path(occasion, form.NAME).name, reply)

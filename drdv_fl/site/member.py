@@ -16,7 +16,7 @@ from drdv_fl.identity.roster import Roster, identities
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.protocol import Load, Membership, Method, Party, SharedModel
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.patients.tally import Census
+from drdv_fl.patients.tally import RowCounts
 from drdv_fl.replies.content import Content
 from drdv_fl.replies.envelope import Occasion, sign_reply
 from drdv_fl.rewards.policy import RewardPolicy
@@ -102,7 +102,7 @@ class Member:
         if earlier := self.recall(question):
             return earlier
 
-        census = Census(self.key.own_secret.key("census")) if self.logbook else None
+        row_counts = RowCounts(self.key.own_secret.key("census")) if self.logbook else None
         party = Party(
             membership=membership,
             key=self.key,
@@ -111,15 +111,15 @@ class Member:
             load=holdings.load,
             min_rows=self.site.min_rows,
             min_leaf=self.site.min_leaf,
-            census=census,
+            row_counts=row_counts,
             notes=holdings.notes,
         )
         content = question.method.answer(question.form, party, question.relayed)
-        if self.logbook is None or census is None:
+        if self.logbook is None or row_counts is None:
             return content
-        self.logbook.check_change(census.counts, self.site.min_rows)
+        self.logbook.check_change(row_counts.counts, self.site.min_rows)
         if remember:
-            self.logbook.keep_census(census.counts)
+            self.logbook.keep_row_counts(row_counts.counts)
             if question.method.relayed is None:
                 self.logbook.keep_for_recall(occasion, question.form, sign_reply(content, self.key, occasion))
         return self.recall(question) or content  # another process may have answered first

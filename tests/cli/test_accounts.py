@@ -18,7 +18,7 @@ def test_a_period_from_table_to_payment_and_correction(run, tmp_path):
 
     changes = ["--amount", f"Zürich={payments['Zürich'] - 70}", "--amount", f"007 = {payments['007'] + 70}"]
     run("correct draft-ledger --period 2027 --reason slip --out fix", *changes)
-    assert "Zürich has had 70 too much" in run("approve draft-ledger --entry 3 --by finance --out fixed")
+    assert "Zürich was overpaid by 70" in run("approve draft-ledger --entry 3 --by finance --out fixed")
     assert pd.read_csv("fixed/payments.csv", dtype=str)[["party", "amount"]].values.tolist() == [["007", "70"]]
 
     text = run("verify fixed --key draft/ledger.pub --audit draft-ledger")

@@ -43,7 +43,7 @@ class Gradients:
                 f"The hash of the model's fixed weights is {found}, and the roster pins {party.roster.weights}. "
                 "Use a factory without pretrained weights, or pin them in the roster.",
             )
-        return summarise(party.load, party.recipe, party.membership.secret, period, party.min_rows, party.census)
+        return summarise(party.load, party.recipe, party.membership.secret, period, party.min_rows, party.row_counts)
 
     def shared_model(self, relayed: Sequence[bytes], membership: Membership) -> None:
         """A network reaches the parties through the strategy that trains it."""

@@ -26,7 +26,7 @@ def test_every_row_keeps_its_place_and_its_label(batches, wanted):
     with patch.object(joining, "rows_at_once", lambda *_: wanted):
         found = [
             (rows.keys, [x.tolist() for x in rows.tensors], labels.tolist())
-            for rows, labels in joining.joined(loader(), 16, torch.device("cpu"))
+            for rows, labels in joining.join_batches(loader(), 16, torch.device("cpu"))
         ]
     widths = [width for count, width in batches for _ in range(count)]
     assert all(keys == ("thin", "wide") for keys, *_ in found)

@@ -18,7 +18,7 @@ from drdv_fl.methods.bagged.party.copies import find_copies
 from drdv_fl.numerics.randomness import seeded
 from drdv_fl.outcomes.labels import check_row_count, label_columns
 from drdv_fl.patients.batches import Keys, read_batches
-from drdv_fl.patients.tally import Census, Tally
+from drdv_fl.patients.tally import RowCounts, Tally
 
 BATCH_ROWS = 2**14
 SMALL_CLASS_ROWS = 100
@@ -53,7 +53,7 @@ def read_rows(
     secret: Secret,
     period: str,
     min_rows: int,
-    census: Census | None = None,
+    row_counts: RowCounts | None = None,
 ) -> Table:
     """The rows that may be used, under the same rules as in a summary. `keys` are those of dict batches."""
     with seeded(secret.seed("data")):
@@ -86,7 +86,7 @@ def read_rows(
     for column, usual in columns.rare().items():
         Y[:, column] = usual
     tally = Tally(secret, period)
-    for counter in filter(None, (tally, census)):
+    for counter in filter(None, (tally, row_counts)):
         counter.add(counter.marks([X], labels))
     return Table(X.numpy(), Y[:, order].numpy(), layout, tally.cells())
 

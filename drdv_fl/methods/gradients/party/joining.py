@@ -24,7 +24,7 @@ def rows_at_once(rows: Inputs, features: int, device: torch.device) -> int:
     return max(1, budget // row_bytes)
 
 
-def joined(batches: Iterable[Batch], features: int, device: torch.device) -> Iterator[Batch]:
+def join_batches(batches: Iterable[Batch], features: int, device: torch.device) -> Iterator[Batch]:
     """The same rows in the same order, in batches that are joined until they have `rows_at_once` rows.
 
     Only neighbours of the same shapes and types are joined, and no batch is split.

@@ -16,15 +16,15 @@ from drdv_fl.features.model import ModelSource
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.gradients.party.gram import RunningGram
-from drdv_fl.methods.gradients.party.joining import joined
+from drdv_fl.methods.gradients.party.joining import join_batches
 from drdv_fl.methods.gradients.summary import Summary, pack
 from drdv_fl.methods.recipe import Recipe
 from drdv_fl.methods.registry import is_bagged
-from drdv_fl.numerics.arrays import resolve_device, sent
+from drdv_fl.numerics.arrays import resolve_device, to_device
 from drdv_fl.numerics.randomness import seeded
 from drdv_fl.outcomes.labels import check_row_count, label_columns
 from drdv_fl.patients.batches import read_batches
-from drdv_fl.patients.tally import Census, Tally
+from drdv_fl.patients.tally import RowCounts, Tally
 
 
 def network_of(recipe: Recipe) -> ModelSource | Kernel:
@@ -40,7 +40,7 @@ def summarise(
     secret: Secret,
     period: str,
     min_rows: int = MIN_ROWS,
-    census: Census | None = None,
+    row_counts: RowCounts | None = None,
 ) -> Summary:
     """Read a party's rows batch by batch, and give their blinded summary. Memory does not grow with their number.
 
@@ -56,7 +56,7 @@ def summarise(
         Each period has its own blinding and its own tally.
     min_rows : int
         The party declines if fewer rows can be used.
-    census : Census or None
+    row_counts : RowCounts or None
         If given, the rows that enter the summary are also counted in it.
 
     Raises
@@ -66,13 +66,13 @@ def summarise(
     """
     size = recipe.features
     tally = Tally(secret, period)
-    counters = [tally] if census is None else [tally, census]
+    counters = [tally] if row_counts is None else [tally, row_counts]
 
     # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
         device = resolve_device(recipe.device)
         batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
-        batches = joined(batches, size, device)
+        batches = join_batches(batches, size, device)
         first = next(batches, None)
         if first is None:
             raise PartyError(Flag.NO_ROWS, "The data has no rows.")
@@ -87,7 +87,7 @@ def summarise(
             marks = [counter.marks(rows.tensors, labels) for counter in counters]
             admitted, admitted_labels = columns.admit([features(rows), *marks], labels)
             admitted_features, *admitted_marks = admitted
-            gram.add(admitted_features, sent(admitted_labels, device))
+            gram.add(admitted_features, to_device(admitted_labels, device))
             for counter, own_marks in zip(counters, admitted_marks, strict=True):
                 counter.add(own_marks)
             seen += len(rows)

@@ -33,7 +33,7 @@ class Receipt(Signed):
 
 
 @dataclass(frozen=True)
-class Standing:
+class Snapshot:
     """The ledger as it stood after one entry, which is a draft or its approval.
 
     Attributes
@@ -61,7 +61,7 @@ class Standing:
     balances: dict[str, Balance]
 
     @classmethod
-    def of(cls, book: Book, number: int) -> "Standing":
+    def of(cls, book: Book, number: int) -> "Snapshot":
         """The state of `book` after entry `number`. Raises InputError unless that is a draft or an approval."""
         draft = book.draft(number)
         book = book if number == len(book.entries) else book.until(number)
