@@ -12,6 +12,7 @@ from sklearn.tree import BaseDecisionTree
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.methods.bagged.learners.bag import CODED, last_step, read_bag
+from drdv_fl.rows.fitted_rows import check_fitted_rows
 from drdv_fl.rows.learners import as_array, decoded, learner_inputs, path_lengths, predict, take
 
 Score = Callable[[NDArray[Any], NDArray[Any]], Any]
@@ -28,7 +29,7 @@ def data_oob(model: Any, X: Any, y: Any = None, *, score: Score | None = None, r
         A fitted forest, bagging model or `IsolationForest` of scikit-learn, a pipeline that ends in one, a `Bag`, or
         an object with `estimators_` and `estimators_samples_`.
     X : array, DataFrame or sparse matrix of shape (n, ...)
-        The rows that it was fitted on, in the same order.
+        The rows that it was fitted on, in the same order. Others are refused where its trees show it.
     y : array of shape (n,) or (n, outputs)
         Their labels. An `IsolationForest` needs none.
     score : callable or None
@@ -54,6 +55,7 @@ def data_oob(model: Any, X: Any, y: Any = None, *, score: Score | None = None, r
         X = transformer.transform(X)
     all_trees = all(isinstance(learner, BaseDecisionTree) for learner in bag.learners)
     inputs = learner_inputs(X, model, all_trees)
+    check_fitted_rows(model, transformers, read_bag(model, rows), inputs, labels)
     classifies = _classifies(model, bag.learners, labels)
     score = score or _default_score(isolation, classifies)
     # A network's outputs stand for text labels in their sorted order.

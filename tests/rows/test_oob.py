@@ -13,7 +13,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from drdv_fl import Bag, InputError, data_oob
 from tests import brute_force, cases
@@ -159,6 +159,36 @@ FOREST = ensemble.RandomForestClassifier(3, random_state=0).fit(X, CLASSES)
 def test_bad_input_names_its_cause(model, rows, y, message):
     with pytest.raises(InputError, match=message):
         data_oob(model, rows, y)
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (ensemble.RandomForestClassifier(3), LABELS["text"]),
+        (ensemble.BaggingClassifier(None, 3, max_features=0.6), CLASSES),
+        (ensemble.ExtraTreesRegressor(3, bootstrap=True), VALUES),
+        (ensemble.RandomForestRegressor(3, min_samples_leaf=2, criterion="absolute_error"), VALUES),
+    ],
+)
+@settings(max_examples=5)
+@given(seed=st.integers(0, 999))
+def test_reordered_rows_or_labels_are_refused_and_weighted_ones_are_not(model, y, seed):
+    generator = np.random.default_rng(seed)
+    X, y, order = cases.rows(200)[0], np.resize(y, 200), generator.permutation(200)
+    model.set_params(random_state=seed).fit(X, y, sample_weight=generator.integers(3, size=200))
+    np.testing.assert_allclose(data_oob(model, X, y), by_definition(model, X, y))
+    model.fit(X, y)
+    with pytest.raises(InputError, match=r"X does not hold .* order"):
+        data_oob(model, X[order], y[order])
+    with pytest.raises(InputError, match=r"y does not hold .* order"):
+        data_oob(model, X, y[order])
+
+
+def test_a_pipeline_that_encodes_the_target_is_not_taken_for_other_rows():
+    wards = np.resize(np.arange(8), (40, 1))
+    model = make_pipeline(TargetEncoder(), ensemble.RandomForestRegressor(5, random_state=0)).fit(wards, VALUES)
+    expected = by_definition(model[-1], model[0].transform(wards), VALUES)
+    np.testing.assert_allclose(data_oob(model, wards, VALUES), expected)
 
 
 def test_memory_does_not_grow_with_the_learners():
