@@ -14,13 +14,18 @@ class AttendanceGrid(Grid):
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self.asked: set[int] = set()
-        self.trained: set[int] = set()
+        self._arrays_sent: dict[int, set[int]] = {}  # to each node that was asked to train: their hashes, last time
+        self._answered: set[int] = set()
+        self._trained: set[int] = set()
 
     def idle(self, party_of: Mapping[int, str]) -> set[str]:
-        """The parties that were asked to train and never did, on any of their nodes. `party_of` is by node id."""
-        asked = {party_of[node] for node in self.asked if node in party_of}
-        trained = {party_of[node] for node in self.trained if node in party_of}
+        """The parties that were asked to train and never did, on any of their nodes. `party_of` is by node id.
+
+        Sending the server's weights back is not training. But if no node ever changes them, the app does not train
+        through them, and an answer is enough.
+        """
+        asked = {party_of[node] for node in self._arrays_sent if node in party_of}
+        trained = {party_of[node] for node in self._trained or self._answered if node in party_of}
         return asked - trained
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
@@ -34,12 +39,21 @@ class AttendanceGrid(Grid):
 
     def _sent(self, messages: Iterable[Message]) -> list[Message]:
         sent = list(messages)
-        self.asked.update(message.metadata.dst_node_id for message in sent if _is_training(message))
+        for message in filter(_is_training, sent):
+            self._arrays_sent[message.metadata.dst_node_id] = _array_hashes(message)
         return sent
 
     def _received(self, replies: Iterable[Message]) -> list[Message]:
         received = list(replies)
-        self.trained.update(r.metadata.src_node_id for r in received if _is_training(r) and not r.has_error())
+        for reply in received:
+            node = reply.metadata.src_node_id
+            if not _is_training(reply) or reply.has_error() or node in self._trained:
+                continue
+            self._answered.add(node)
+            arrays = _array_hashes(reply)
+            # A reply without arrays, as under secure aggregation, cannot be compared.
+            if not arrays or arrays - self._arrays_sent.get(node, set()):
+                self._trained.add(node)
         return received
 
     def set_run(self, run: Run) -> None:
@@ -64,3 +78,8 @@ class AttendanceGrid(Grid):
 
 def _is_training(message: Message) -> bool:
     return message.metadata.message_type.partition(".")[0] == MessageType.TRAIN
+
+
+def _array_hashes(message: Message) -> set[int]:
+    records = message.content.array_records.values()
+    return {hash(array.data) for record in records for array in record.values() if array.data}

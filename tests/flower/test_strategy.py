@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from flwr.app import Error, Message, RecordDict
+from flwr.app import ArrayRecord, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import strategy as builtin
 from flwr.serverapp.strategy import FedAvg
@@ -130,6 +130,18 @@ def test_a_party_that_was_asked_to_train_and_never_did_has_its_pay_held():
     assert allocation.valuation.status == dict.fromkeys("acd", "ok") | {"b": "never-trained"}
     expected = expected_amounts(PARTIES)
     assert allocation.amounts == expected | {"b": 0} and allocation.held["b"] == expected["b"]
+
+
+@pytest.mark.parametrize(("lazy", "rounds", "flagged"), [("b", (1, 2), "b"), ("b", (2,), ""), ("abcd", (1, 2), "")])
+def test_sending_the_weights_back_in_every_round_while_others_train_is_not_training(lazy, rounds, flagged):
+    def echo(message, context, call_next):
+        sent, reply = message.content["arrays"].to_torch_state_dict(), call_next(message, context)
+        if name_of(context) in lazy and message.content["config"]["server-round"] in rounds:
+            reply.content["arrays"] = ArrayRecord(sent)
+        return reply
+
+    status = run(strategy(), InProcessGrid(wrapped(plain_app(mods=[echo])), NODES)).allocation.valuation.status
+    assert status == dict.fromkeys("abcd", "ok") | dict.fromkeys(flagged, "never-trained")
 
 
 @pytest.mark.parametrize(
