@@ -24,11 +24,19 @@ class Flag(StrEnum):
     TOO_FEW_CASES = "too-few-cases", "So few of its labels differ from the rest that a summary would expose them."
     NOT_FINITE = "not-finite", "Its data, gradients or summary hold NaN or infinite values."
     WRONG_SHAPE = "wrong-shape", "Its data or summary has the wrong shape."
+    RANDOM_ROWS = (
+        "random-rows",
+        "Its rows change each time that they are read. It must hand over its data without random augmentation.",
+    )
+    BATCH_DEPENDENT = (
+        "batch-dependent",
+        "Its rows depend on their batch. It must pad them to a fixed length, or the model must mask the padding.",
+    )
     BAD_LABELS = "bad-labels", "Its labels do not fit the model or the task."
     BAD_MODEL = "bad-model", "The model does not run on its rows, or gives no gradient."
     BAD_KEY = "bad-key", "Its key, its settings or its copy of the roster is missing, unreadable or does not match."
     WRONG_MODE = "wrong-mode", "The run is a rehearsal, and it has a key or did not pass rehearsal=True."
-    WRONG_POLICY = "wrong-policy", "The server's reward policy is not the one that it agreed to."
+    WRONG_POLICY = "wrong-policy", "It holds no copy of the server's reward policy, so it has not agreed to it."
     DECLINED = "declined", "It chose not to send a summary."
     ROWS_CHANGED = (
         "rows-changed",
@@ -70,6 +78,8 @@ DECLINES = frozenset(
         Flag.TOO_FEW_CASES,
         Flag.NOT_FINITE,
         Flag.WRONG_SHAPE,
+        Flag.RANDOM_ROWS,
+        Flag.BATCH_DEPENDENT,
         Flag.BAD_LABELS,
         Flag.BAD_MODEL,
         Flag.BAD_KEY,

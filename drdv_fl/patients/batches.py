@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils import data as torch_data
-from torch.utils.data import DataLoader, Dataset, IterableDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
 
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
+from drdv_fl.patients.rereading import FirstReading
+from drdv_fl.patients.samplers import drawable_items
 
 # The entries of a dict batch that the model takes: one name, several names, or None if batches are not dicts.
 Keys = str | Sequence[str] | None
@@ -39,9 +40,30 @@ def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iter
     Raises
     ------
     PartyError
-        If `data` has another form, or the rows and the labels differ in number.
+        If `data` has another form, or the rows and the labels differ in number. After the last batch, if a second
+        reading gives other rows.
     """
-    for batch in _raw_batches(data, size):
+    source = _raw_batches(data, size)
+    if not isinstance(source, DataLoader):  # arrays in memory
+        yield from _parsed(source, inputs, target)
+        return
+    first_reading = FirstReading(stream=isinstance(source.dataset, IterableDataset))
+    for rows, labels in _parsed(source, inputs, target):
+        first_reading.add(rows)
+        yield rows, labels
+    first_reading.check(rows for rows, _ in _parsed(source, inputs, target))
+
+
+def has_own_collation(data: Any) -> bool:
+    """Whether a function of the user's joins the items of `data` into batches, and their order is fixed."""
+    loader = _training_part(data)
+    if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
+        return False
+    return loader.batch_sampler is not None and loader.collate_fn is not default_collate
+
+
+def _parsed(batches: Iterable[Any], inputs: Keys, target: str | None) -> Iterator[tuple[Inputs, NDArray[Any]]]:
+    for batch in batches:
         x, y = _split(batch, inputs, target)
         if isinstance(x, list):  # a loader collates a tuple of inputs into a list
             x = tuple(x)
@@ -63,11 +85,9 @@ def label_array(y: Any) -> NDArray[Any]:
 
 def _raw_batches(data: Any, size: int) -> Iterable[Any]:
     """Batches in whatever form `data` gives them: pairs or dicts."""
-    if isinstance(data, tuple | list):
-        if data and (isinstance(data[0], DataLoader) or _is_dataset(data[0])):
-            return _raw_batches(data[0], size)
-        if len(data) == 2:
-            return _sliced(data[0], _array(data[1]), size)
+    data = _training_part(data)
+    if isinstance(data, tuple | list) and len(data) == 2:
+        return _sliced(data[0], _array(data[1]), size)
     if isinstance(data, DataLoader):
         return _without_shuffling(data, size)
     if _is_dataset(data):
@@ -75,6 +95,12 @@ def _raw_batches(data: Any, size: int) -> Iterable[Any]:
     raise PartyError(
         Flag.WRONG_SHAPE, f"The data must be (X, y), a Dataset or a DataLoader, got a {type(data).__name__}."
     )
+
+
+def _training_part(data: Any) -> Any:
+    """The first of several Datasets or DataLoaders, and any other `data` as it is."""
+    several = isinstance(data, tuple | list) and data and (isinstance(data[0], DataLoader) or _is_dataset(data[0]))
+    return data[0] if several else data
 
 
 def _sliced(X: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
@@ -105,24 +131,9 @@ def _is_dataset(data: Any) -> bool:
 
 def _without_shuffling(loader: DataLoader[Any], size: int) -> DataLoader[Any]:
     """A new loader over the rows that `loader` can draw. Its own sampler and generator are not advanced."""
-    rows = None if isinstance(loader.dataset, IterableDataset) else _drawable_rows(loader)
+    rows = None if isinstance(loader.dataset, IterableDataset) else drawable_items(loader)
     batch_size = None if loader.batch_sampler is None else size
     return DataLoader(loader.dataset, batch_size=batch_size, sampler=rows, collate_fn=loader.collate_fn)
-
-
-def _drawable_rows(loader: DataLoader[Any]) -> Sequence[int]:
-    """The indices that the loader's sampler chooses from, in order."""
-    sampler: Any = loader.sampler
-    if isinstance(loader.batch_sampler, torch_data.BatchSampler):
-        sampler = loader.batch_sampler.sampler
-    elif loader.batch_sampler is not None:
-        sampler = [index for batch in loader.batch_sampler for index in batch]
-    if isinstance(sampler, torch_data.SequentialSampler | torch_data.RandomSampler):
-        return range(len(sampler.data_source))
-    if isinstance(sampler, torch_data.WeightedRandomSampler):
-        return sampler.weights.nonzero().flatten().tolist()
-    indices = sampler.indices if isinstance(sampler, torch_data.SubsetRandomSampler) else list(sampler)
-    return list(np.unique(np.asarray(indices)).tolist())
 
 
 def _split(batch: Any, inputs: Keys, target: str | None) -> tuple[Any, Any]:

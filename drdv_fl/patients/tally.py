@@ -57,14 +57,18 @@ class RowCounts(_Counter):
         return _hashed(both, self._key + b"both")
 
 
-def _hashed(rows: Tensor, key: bytes) -> Tensor:
-    """Of each row's values in single precision. Zeros at its end, such as padding, change nothing."""
+def row_hashes(rows: Tensor, key: bytes) -> NDArray[np.uint64]:
+    """Of each row's values in single precision, (rows,). Zeros at its end, such as padding, change nothing."""
     flat = rows.reshape(len(rows), -1)
     weights = _weights(key, flat.shape[1] + 1)
     chunks = (chunk.float().numpy(force=True) for chunk in flat.split(1 + CHUNK_VALUES // len(weights)))
     mixed = np.concatenate([(values + 0.0).view(np.uint32) @ weights[1:] for values in chunks])  # -0 + 0 is 0
-    mixed = (mixed ^ (mixed >> 32)) * (weights[0] | 1)  # a linear hash would keep the rows' structure
-    return torch.from_numpy((mixed // (2**63 // TALLY_CELLS)).astype(np.int64))
+    return np.asarray((mixed ^ (mixed >> 32)) * (weights[0] | 1))  # a linear hash would keep the rows' structure
+
+
+def _hashed(rows: Tensor, key: bytes) -> Tensor:
+    """The leading bits of `row_hashes`, as marks."""
+    return torch.from_numpy((row_hashes(rows, key) // (2**63 // TALLY_CELLS)).astype(np.int64))
 
 
 @lru_cache(maxsize=16)

@@ -15,6 +15,7 @@ from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
+from drdv_fl.methods.gradients.party.collation import check_collation
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import join_batches
 from drdv_fl.methods.gradients.summary import Summary, pack
@@ -68,10 +69,11 @@ def summarise(
     tally = Tally(secret, period)
     counters = [tally] if row_counts is None else [tally, row_counts]
 
-    # Under a fixed seed, a loader that augments or splits at random gives the same summary when asked again.
+    # Under a fixed seed, a loader that splits its rows at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
         device = resolve_device(recipe.device)
-        batches = read_batches(load(), recipe.inputs, recipe.target, recipe.batch_size)
+        data = load()
+        batches = read_batches(data, recipe.inputs, recipe.target, recipe.batch_size)
         batches = join_batches(batches, size, device)
         first = next(batches, None)
         if first is None:
@@ -91,6 +93,7 @@ def summarise(
             for counter, own_marks in zip(counters, admitted_marks, strict=True):
                 counter.add(own_marks)
             seen += len(rows)
+        check_collation(data, recipe, features)
 
     check_row_count(int(tally.counts.sum()), seen, min_rows)
     classes, kept_columns = columns.finish()
