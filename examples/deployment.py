@@ -21,14 +21,17 @@ def main(folder: Path, rounds: int) -> None:
     publics = [drdv_fl.create_key(name, folder / f"{name}.key") for name in HOSPITALS]
     roster = folder / "roster.toml"
     drdv_fl.create_roster(roster, key=folder / f"{HOSPITALS[0]}.key", members=publics)
+    policy = folder / "policy.toml"
+    policy.write_text(drdv_fl.RewardPolicy("500000", "EUR").to_toml())
 
     with LocalFederation(folder / "flower") as federation:
         for position, name in enumerate(HOSPITALS):
             config = {"partition-id": position, "num-partitions": len(HOSPITALS)}
-            federation.add_node(name, config | {"drdv-key": folder / f"{name}.key", "drdv-roster": roster})
+            site = {"drdv-key": folder / f"{name}.key", "drdv-roster": roster, "drdv-policy": policy}
+            federation.add_node(name, config | site)
         print("Training and valuing. This takes a minute or two.", flush=True)
-        settings = {"roster": roster, "out": folder / "draft", "ledger": folder / "ledger", "num-server-rounds": rounds}
-        federation.submit(APP, settings).wait()
+        terms = {"roster": roster, "policy": policy, "out": folder / "draft", "ledger": folder / "ledger"}
+        federation.submit(APP, terms | {"num-server-rounds": rounds}).wait()
 
     # flwr run exits with 0 even when the run fails.
     if not (folder / "draft" / "payouts.csv").exists():

@@ -10,6 +10,7 @@ _home = tempfile.TemporaryDirectory(prefix="drdv-home-")
 Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
 os.environ.update(
     HOME=_home.name,
+    XDG_STATE_HOME=str(Path(_home.name, "state")),
     FLWR_HOME=str(Path(_home.name, ".flwr")),
     FLWR_TELEMETRY_ENABLED="0",
     FLWR_DISABLE_UPDATE_CHECK="1",
@@ -46,5 +47,5 @@ def consortium(tmp_path):
 
 @pytest.fixture
 def nodes(consortium):
-    roster = str(consortium / "roster.toml")
-    return {name: {"drdv-key": str(consortium / f"{name}.key"), "drdv-roster": roster} for name in "abc"}
+    shared = {"drdv-roster": str(consortium / "roster.toml"), "drdv-any-policy": True}
+    return {name: shared | {"drdv-key": str(consortium / f"{name}.key")} for name in "abc"}

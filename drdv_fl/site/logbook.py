@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 from contextlib import suppress
@@ -18,9 +19,10 @@ from drdv_fl.ledger.book import period_key
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.replies.content import C, Content
 from drdv_fl.replies.envelope import Occasion, open_reply
+from drdv_fl.site.log_location import LOG, remember_log
 from drdv_fl.storage.files import writable_folder, write_new
 
-LOG = "log.jsonl"
+log = logging.getLogger("drdv_fl")
 
 
 class Logbook:
@@ -38,7 +40,7 @@ class Logbook:
 
     def recall(self, occasion: Occasion, form: type[C]) -> C | None:
         """What it gave for this roster, period and round, under whatever policy."""
-        path = self._path(occasion, form.NAME)
+        path = self.path(occasion, form.NAME)
         if not path.exists():
             return None
         _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, form)
@@ -62,7 +64,7 @@ class Logbook:
         self._keep(f"{sha256(row_counts.tobytes())[:16]}.census", packed.getvalue())
 
     def keep_for_recall(self, occasion: Occasion, form: type[Content], reply: bytes) -> None:
-        self._keep(self._path(occasion, form.NAME).name, reply)
+        self._keep(self.path(occasion, form.NAME).name, reply)
 
     def keep_union(self, occasion: Occasion, union: bytes) -> None:
         period = "-".join(re.findall("[a-z0-9]+", occasion.period.lower()))
@@ -79,15 +81,19 @@ class Logbook:
         sent: str
         if isinstance(content, Flag):
             sent = content
-        elif (recalled := self._path(occasion, content.NAME)).exists():
+        elif (recalled := self.path(occasion, content.NAME)).exists():
             sent = recalled.name
         else:
             sent = self._keep(f"{sha256(reply)[:16]}.{content.NAME}", reply)
         line = {"version": 1, "time": datetime.now(UTC).isoformat(timespec="seconds"), **vars(occasion)}
         line |= {"sent": sent, "bytes": len(reply), "sha256": sha256(reply)}
+        if not (self.folder / LOG).exists():
+            log.warning("A new log begins in %r. Keep it: it guards against near-equal summaries.", str(self.folder))
         with open(self.folder / LOG, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(json.dumps(line).encode() + b"\n")
+        remember_log(self._owner, self.folder)
 
-    def _path(self, occasion: Occasion, suffix: str) -> Path:
+    def path(self, occasion: Occasion, suffix: str) -> Path:
+        """Where the reply for this roster, period and round is kept for recall."""
         question = f"{occasion.consortium}\n{period_key(occasion.period)}\n{occasion.server_round}"
         return self.folder / f"{sha256(question.encode())[:16]}.{suffix}"

@@ -20,6 +20,7 @@ from drdv_fl.patients.tally import RowCounts
 from drdv_fl.replies.content import Content
 from drdv_fl.replies.envelope import Occasion, sign_reply
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.site.log_location import find_log
 from drdv_fl.site.logbook import Logbook
 from drdv_fl.site.settings import Site
 
@@ -67,10 +68,12 @@ class Member:
             self.key = PrivateKey.for_rehearsal(name, Secret.for_rehearsal(seed))
             return
         try:
-            self.key = PrivateKey.load(_required(site.key, "key"))
+            key_file = _required(site.key, "key")
+            self.key = PrivateKey.load(key_file)
         except InputError as error:
             raise PartyError(Flag.BAD_KEY, str(error)) from error
-        self.logbook = Logbook(site.log or Path(f"{site.key}.sent"), self.key.public())
+        owner = self.key.public()
+        self.logbook = Logbook(find_log(owner, site.log, key_file), owner)
 
     @cached_property
     def roster(self) -> Roster | None:
@@ -99,7 +102,13 @@ class Member:
         membership = self.consent(occasion)
         if question.trained and not self.site.trained_weights:
             raise PartyError(Flag.NOT_OPTED_IN, "The server sent weights, and this site has not opted in to those.")
-        if earlier := self.recall(question):
+        if self.logbook and (earlier := self.recall(question)):
+            log.warning(
+                "The %s that this site gave earlier for this period goes out again, so no change to its data since "
+                "then counts. To give another, delete %r.",
+                question.form.NAME,
+                str(self.logbook.path(occasion, question.form.NAME)),
+            )
             return earlier
 
         row_counts = RowCounts(self.key.own_secret.key("census")) if self.logbook else None
@@ -146,13 +155,18 @@ class Member:
             secret = self.roster.secret(self.key) if self.roster else Secret.for_rehearsal(seed)
         except InputError as error:
             raise PartyError(Flag.BAD_KEY, str(error)) from error
+        if site.decline:
+            raise PartyError(Flag.DECLINED, "This site's settings say to decline.")
         try:
+            if self.roster and not (site.policy or site.any_policy):
+                raise InputError(
+                    "The site's settings name no policy. Set policy to its copy of the agreed one or, to sign "
+                    "whatever the server proposes, set any-policy to true."
+                )
             if site.policy and RewardPolicy.load(site.policy).fingerprint != occasion.policy:
                 raise InputError(f"The server's policy differs from this site's, {str(site.policy)!r}.")
         except InputError as error:
             raise PartyError(Flag.WRONG_POLICY, str(error)) from error
-        if site.decline:
-            raise PartyError(Flag.DECLINED, "This site's settings say to decline.")
         return Membership(occasion, secret, identities(self.roster, seed))
 
 

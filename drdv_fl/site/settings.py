@@ -23,7 +23,9 @@ class Site(Record):
     key, roster : Path or None
         The site's private key and its own copy of the roster.
     policy : Path or None
-        Its copy of the reward policy. If it has one, it signs replies for no other policy.
+        Its copy of the reward policy. It signs replies for no other policy.
+    any_policy : bool
+        Whether, without such a copy, it signs replies for whatever policy the server names.
     log : Path or None
         The folder in which it logs its replies. By default, beside the key.
     min_rows : int
@@ -41,6 +43,7 @@ class Site(Record):
     key: Path | None = None
     roster: Path | None = None
     policy: Path | None = None
+    any_policy: bool = False
     log: Path | None = None
     min_rows: int = Field(default=MIN_ROWS, ge=0)
     min_leaf: int = Field(default=MIN_LEAF_ROWS, ge=1)

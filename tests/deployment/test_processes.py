@@ -36,6 +36,7 @@ from examples.federation import LocalFederation
 from tests import cases
 
 APP, TEST_APP = cases.ROOT / "strategies" / "deviation", Path(__file__).parent / "app"
+ANY_POLICY = {"drdv-any-policy": "true"}
 PATIENCE = 600
 
 pytestmark = [
@@ -95,7 +96,7 @@ def test_bagged_models_over_tls_reach_every_member_and_verify(tmp_path):
     with LocalFederation(tmp_path / "flower") as federation:
         for position, name in enumerate(names):
             config = {"partition-id": position, "num-partitions": 3, "drdv-key": tmp_path / f"{name}.key"}
-            federation.add_node(name, config | {"drdv-roster": roster})
+            federation.add_node(name, config | {"drdv-roster": roster} | ANY_POLICY)
         run = federation.submit(APP.with_name("data_oob"), {"roster": roster, "out": tmp_path / "out"})
         finish(federation, run, tmp_path / "out")
     assert "give its shares" in verify(tmp_path / "out", audit=tmp_path / "out-ledger").checked[-1]
@@ -126,7 +127,7 @@ def test_failing_nodes_and_a_restarted_server_pay_nobody_twice(tmp_path):
 
     def add(federation, name, label):
         config = {"partition-id": names.index(name), "drdv-key": tmp_path / f"{name}.key", "drdv-roster": roster}
-        federation.add_node(label, config)
+        federation.add_node(label, config | ANY_POLICY)
 
     def sent(name):
         return [
@@ -197,7 +198,7 @@ def test_bad_keys_rosters_and_summaries_are_refused_and_nothing_private_travels(
             config = {"partition-id": number, "fault": label, "drdv-key": tmp_path / f"{label.split()[0]}.key"}
             federation.add_node(
                 label.replace(" ", "-"),
-                config | {"drdv-roster": tmp_path / "forged.toml" if label == "forged" else roster},
+                config | {"drdv-roster": tmp_path / "forged.toml" if label == "forged" else roster} | ANY_POLICY,
             )
         settings = {"folder": tmp_path, "roster": roster, "out": "out", "wire": "wire"}
         finish(federation, federation.submit(TEST_APP, settings), tmp_path / "out")

@@ -83,6 +83,11 @@ def test_a_site_with_its_own_copy_of_the_policy_signs_no_other(consortium, nodes
     assert status(consortium, nodes) == {"a": "ok", "b": "wrong-policy", "c": "ok"}
 
 
+def test_a_site_without_a_copy_of_the_policy_signs_none_unless_it_opts_out(consortium, nodes):
+    del nodes["b"]["drdv-any-policy"]
+    assert status(consortium, nodes) == {"a": "ok", "b": "wrong-policy", "c": "ok"}
+
+
 def test_a_policy_that_the_roster_cannot_meet_is_refused_at_once(consortium):
     with pytest.raises(InputError, match="each of 3 parties"):
         DRDVStrategy(

@@ -79,6 +79,30 @@ def test_every_answer_is_logged_where_only_the_owner_can_read(ask, consortium):
     assert second["sent"] == "declined" and not any(p.stat().st_mode & 0o077 for p in [folder, *folder.iterdir()])
 
 
+def test_a_site_is_told_when_its_earlier_summary_goes_out_again(ask, consortium, caplog):
+    ask()
+    assert "new log" in caplog.text and "goes out again" not in caplog.text
+    ask((X[:100], Y[:100]))
+    assert "goes out again" in caplog.text and next(consortium.glob("a.key.sent/*.summary")).name in caplog.text
+
+
+def test_a_moved_key_keeps_its_log(ask, consortium, tmp_path):
+    ask()
+    moved = {"drdv-key": str((consortium / "a.key").rename(tmp_path / "moved.key"))}
+    assert ask((X[1:], Y[1:]), moved, period="2028") is Flag.ROWS_CHANGED
+    (consortium / "a.key.sent").rename(tmp_path / "moved.key.sent")
+    assert ask((X[1:], Y[1:]), moved, period="2028") is Flag.ROWS_CHANGED
+
+
+def test_a_log_that_is_left_behind_or_lost_stops_the_site_until_a_person_acts(ask, consortium, tmp_path, caplog):
+    ask()
+    assert ask(config={"drdv-log": str(tmp_path)}) is Flag.BAD_KEY and "a.key.sent" in caplog.messages[-1]
+    shutil.rmtree(consortium / "a.key.sent")
+    assert ask() is ask() is Flag.BAD_KEY and "create that folder" in caplog.messages[-1]
+    (consortium / "a.key.sent").mkdir()
+    assert isinstance(ask(), bytes)
+
+
 def test_a_site_that_cannot_log_sends_nothing(ask, consortium):
     assert ask(config={"drdv-log": str(consortium / "a.key" / "under a file")}) is Flag.BAD_KEY
 
