@@ -7,7 +7,7 @@ import typer
 
 from drdv_fl.cli import options as opt
 from drdv_fl.cli.failure import clear_errors
-from drdv_fl.cli.reading import read_tables
+from drdv_fl.cli.reading import items, read_tables
 
 app = typer.Typer()
 
@@ -84,3 +84,30 @@ def schema(
         table.schema.save(out)
         advice = f"Wrote {out}. It holds rounded means and the names of common categories: read it before you share it."
         plain_console([*table.notes, advice])
+
+
+@app.command()
+def check(
+    tables: opt.Tables,
+    schema: Annotated[Path, typer.Option(help="The consortium's schema.", metavar="FILE")],
+    party: Annotated[str | None, opt.PARTY] = None,
+    allow_leak: opt.AllowLeak = None,
+    columns: opt.Columns = None,
+) -> None:
+    """Test a hospital's table against the shared schema, and exit with 1 on any finding. Nothing leaves the machine."""
+    with clear_errors():
+        import logging
+
+        from drdv_fl.cli.progress import plain_console
+        from drdv_fl.tables.findings import findings
+        from drdv_fl.tables.prepared import Roles, prepare
+        from drdv_fl.tables.schema import Schema
+
+        logging.getLogger("drdv_fl").addHandler(logging.NullHandler())  # each warning is a finding too
+        roles = Roles(party, None, allow_leak=items(allow_leak), columns=items(columns), schema=Schema.load(schema))
+        table = prepare(tables, roles)
+        found = findings(table)
+        several = len(table.parties) > 1
+        lines = [f"At {finding.party!r}: {finding.advice}" if several else finding.advice for finding in found]
+        plain_console([*table.notes, *(lines or ["Nothing looks wrong."])])
+    raise typer.Exit(1 if found else 0)

@@ -43,9 +43,16 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     key = folded(name)
     if key in by_key:
         return by_key[key]
-    near = get_close_matches(key, by_key, n=1)
-    hint = f"Did you mean {by_key[near[0]]!r}?" if near else f"The columns are {list(by_key.values())!r:.400}."
+    near = nearest_column(name, by_key.values())
+    hint = f"Did you mean {near!r}?" if near else f"The columns are {list(by_key.values())!r:.400}."
     raise InputError(f"There is no column {name!r}. {hint}")
+
+
+def nearest_column(name: str, columns: Iterable[str]) -> str | None:
+    """The one of `columns` that `name` may be a misspelling of, if there is one."""
+    by_key = {folded(column): column for column in columns}
+    near = get_close_matches(folded(name), by_key, n=1)
+    return by_key[near[0]] if near else None
 
 
 def _without_separators(word: str) -> str:

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS
 from drdv_fl.outcomes.kinds import simulated_labels
 from drdv_fl.outcomes.protocols import SimulatedLabels
+from drdv_fl.tables.findings import findings
 from drdv_fl.tables.prepared import Prepared
+
+MAX_FINDINGS = 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,10 @@ class Consortium:
         classes = table.schema.target.outputs
         labels = simulated_labels(classes)
         withheld = sum(labels.withheld_rows(own_y) for _, own_y in parties.values())
-        notes = list(table.notes)
+        found = [f"At {finding.party!r}: {finding.advice}" for finding in findings(table)]
+        notes = [*table.notes, *found[:MAX_FINDINGS]]
+        if len(found) > MAX_FINDINGS:
+            notes.append(f"{len(found) - MAX_FINDINGS:,} more such findings. 'drdv-fl check' lists all of a table's.")
         if withheld:
             notes.append(
                 f"{withheld:,} rows are not valued: their class has under {MIN_CLASS_ROWS} rows at their party."

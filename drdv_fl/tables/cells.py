@@ -21,6 +21,9 @@ MIN_CODES = 5  # so many different codes among numbers show that the numbers are
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")  # 1,250
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]{1,15}([.,][0-9]{1,15})?")
 _MEASUREMENT = re.compile(r"[<>~$€£(+-]* ?[0-9][0-9., ']*[^0-9]{0,8}")  # 12, <0.5, 70 kg
+_BOUND = re.compile(
+    r"(?:[<>]=?|[≤≥]) ?([+-]?[0-9.,]+)|([0-9.,]+) ?(?:\+|(?:or|and) (?:older|over|more|above))"
+)  # > 89, <0.5, 90+, 90 or older
 _DOTTED_DATE = re.compile(r"[0-9]{1,2}\. ?[0-9]{1,2}\. ?[0-9]{2,4}")
 _CODE = re.compile(r"[a-z]{1,2}[0-9]+(\.[0-9]+)?")  # as among the numbers of ICD-9
 
@@ -91,16 +94,24 @@ def read_text(cells: Cells) -> Column:
 def read_column(cells: Cells, numeric: bool = False) -> Column:
     """Read a column as numbers if every cell is a number or missing, and otherwise as categories.
 
+    Among many numbers, a bound such as "> 89" or "90+" counts as its number.
     Raises InputError at the first text if the column must be `numeric`, or if it is mostly numbers.
     """
     numbers = _to_numbers(cells.texts)
 
-    # What pandas could not parse is missing, or has a decimal comma, or is text.
+    # What pandas could not parse is missing, or has a decimal comma, or is a bound, or is text.
     unparsed = {}
+    bounds = {}
     for position in np.flatnonzero(np.isnan(numbers)).tolist():
         text = folded(cells.texts[position])
         if text not in MISSING:
             unparsed[position] = text
+        if bound := _BOUND.fullmatch(text):
+            bounds[position] = bound[1] or bound[2]
+    # Among few numbers, "<65" and ">=65" are categories, and must not both become 65.
+    plain_numbers = np.isfinite(numbers).sum() + len(unparsed) - len(bounds)
+    if plain_numbers > (0 if numeric else FEW_VALUES):
+        unparsed |= bounds
     with_points = np.array([text.replace(",", ".") for text in unparsed.values()], dtype=object)
     numbers[list(unparsed)] = _to_numbers(with_points)
 

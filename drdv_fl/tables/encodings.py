@@ -1,6 +1,7 @@
 """The parts of a schema: how one column of a table becomes columns of X, or the labels y."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, model_validator
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import MAX_OUTPUTS
+from drdv_fl.definitions.limits import MAX_OUTPUTS, MIN_ROWS
 from drdv_fl.definitions.spelling import with_known_keys
 from drdv_fl.storage.documents import Record
 from drdv_fl.tables.cells import Column, category, read_column, read_text
@@ -18,6 +19,7 @@ from drdv_fl.tables.sheet import Cells
 log = logging.getLogger("drdv_fl")
 
 CLIP = 5  # in units of the scale, so that one mistyped number cannot dominate
+WILD_LABEL = 10  # a label is refused if the gap to the others is this many times their whole range
 MAX_CATEGORIES = 1000
 MAX_UNKNOWN = 0.2  # the fraction of a column's rows that may be outside its categories
 
@@ -74,6 +76,10 @@ class Categories(EditedRecord):
         """The number of columns of X that it fills."""
         return len(self.categories)
 
+    def in_sorted_order(self) -> Self:
+        """The same, with its columns of X in the order of the categories' names."""
+        return self.model_copy(update={"categories": _sorted(self.categories)})
+
     def read(self, cells: Cells) -> Column:
         """Parse the cells. Raises InputError if too many are unlisted, which points to another spelling."""
         column = read_text(cells)
@@ -125,10 +131,15 @@ class Target(EditedRecord):
             return 2
         return len(self.classes) or None
 
+    def in_sorted_order(self) -> Self:
+        """The same, with its classes numbered in the order of their names."""
+        return self.model_copy(update={"classes": _sorted(self.classes), "positive": _sorted(self.positive)})
+
     def labels(self, cells: Cells) -> NDArray[Any]:
         """y, of shape (rows,): integers for classes, and floats for regression. No cell may be missing."""
         if not self.outputs:
             column = read_column(cells, numeric=True)
+            _check_for_a_wild_label(cells, column)
             return column.per_row(column.values, if_missing=np.nan)
         column = read_text(cells)
         if self.classes:
@@ -141,11 +152,40 @@ class Target(EditedRecord):
         return _positions(column, self.classes)
 
 
+def _sorted(names: Sequence[str]) -> tuple[str, ...]:
+    """As numbers if they all are, so that class 10 follows class 9, and otherwise as text."""
+    try:
+        return tuple(sorted(sorted(names), key=_finite))
+    except ValueError:
+        return tuple(sorted(names))
+
+
+def _finite(name: str) -> float:
+    if not math.isfinite(number := float(name)):
+        raise ValueError(name)
+    return number
+
+
 def _positions(column: Column, names: Sequence[str]) -> NDArray[np.int64]:
     """Each row's position in `names`, or -1 if it is missing or not among them."""
     position_of = {name: position for position, name in enumerate(names)}
     positions = np.array([position_of.get(name, -1) for name in column.names()], dtype=np.int64)
     return column.per_row(positions, if_missing=-1)
+
+
+def _check_for_a_wild_label(cells: Cells, column: Column) -> None:
+    """Raise InputError if one number would drown all the others. Unlike a predictor, a label is not clipped."""
+    numbers = column.values.repeat(column.counts)
+    if len(numbers) < MIN_ROWS:
+        return
+    for suspect, rest in ((numbers[0], numbers[1:]), (numbers[-1], numbers[:-1])):
+        width = rest[-1] - rest[0]
+        if width and np.abs(rest - suspect).min() > WILD_LABEL * width:
+            first = _describe_first(cells, column, column.values == suspect)
+            raise InputError(
+                f"{first}, far from all its other numbers. Correct or empty that cell or, if it is real, predict the "
+                "logarithm."
+            )
 
 
 def _describe_first(cells: Cells, column: Column, marked: NDArray[np.bool]) -> str:

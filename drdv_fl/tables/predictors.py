@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS
 from drdv_fl.tables.cells import Column, read_column
-from drdv_fl.tables.encodings import MAX_CATEGORIES, Categories, Encoding, Number
+from drdv_fl.tables.encodings import MAX_CATEGORIES, Categories, Encoding
+from drdv_fl.tables.identifiers import are_serial_numbers, is_identifier_name
+from drdv_fl.tables.parties import PartyRows
+from drdv_fl.tables.scales import fit_number, fit_shared_number
 from drdv_fl.tables.sheet import Sheet
 
 COMMON_CATEGORIES = 32  # the most categories of a column that get an indicator
 FREE_TEXT_WORDS = 5  # cells with more words than this on average are free text
 FEW_ROWS = 10  # so few cells may all differ by chance
-LONG_NUMBER = 10**6  # distinct integers from here up, and of one magnitude, are identifiers
 SAMPLED_VALUES = 200  # about how many distinct values are searched for dates and free text
 DATE_FRACTION = 0.8  # a column holds dates if more of the sampled values than this look like one
 
-_IDENTIFIER_NAME = re.compile(r"(^|[\W_])(id|nbr|mrn|index|uuid|zip|postcode)$|(?-i:[a-z]I[dD]$)", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datum|datetime|time[\W_]?stamp|dob)($|[\W_])|(?-i:[a-z]Date$)", re.IGNORECASE)
 _DATE = re.compile(
     r"([0-9]{1,4}[./-] ?([0-9]{1,2}|[^\W\d]{3,9})[./-] ?[0-9]{1,4}"  # 2027-01-02, 2.1.27, 02-Jan-2027
@@ -39,7 +41,7 @@ class Predictor:
 
 
 def choose_predictors(
-    sheet: Sheet, names: Iterable[str], *, user_listed: bool, min_category_rows: int
+    sheet: Sheet, names: Iterable[str], parties: PartyRows, *, user_listed: bool, shared: bool
 ) -> tuple[dict[str, Predictor], list[str]]:
     """Decide which columns are usable, and fit an encoding to each.
 
@@ -48,10 +50,12 @@ def choose_predictors(
     sheet : Sheet
     names : iterable of str
         The candidate columns.
+    parties : dict of str to array of int
+        The positions of each party's rows.
     user_listed : bool
         Whether the user listed them. If so, they are kept even if they look like dates, identifiers or free text.
-    min_category_rows : int
-        The fewest rows for which a category gets an indicator.
+    shared : bool
+        Whether the encodings will leave the site. If so, none rests on only a few patients.
 
     Returns
     -------
@@ -70,7 +74,7 @@ def choose_predictors(
     for name in names:
         try:
             column = read_column(sheet.cells(name))
-            encoding, use = _choose_encoding(column, user_listed, min_category_rows)
+            encoding, use = _choose_encoding(column, parties, user_listed, shared)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -87,17 +91,21 @@ def choose_predictors(
     return predictors, notes
 
 
-def _choose_encoding(column: Column, user_listed: bool, min_category_rows: int) -> tuple[Encoding | None, str]:
+def _choose_encoding(
+    column: Column, parties: PartyRows, user_listed: bool, shared: bool
+) -> tuple[Encoding | None, str]:
     """A column's encoding, or None if it is left out, and the words that tell the user so."""
-    reason = _reason_to_skip(column, user_listed)
+    reason = _reason_to_skip(column, parties, user_listed)
     if reason:
         return None, f"Left out, as {reason}"
-    if column.is_numeric and (user_listed or not _IDENTIFIER_NAME.search(column.name)):
-        return _fit_number(column), "Used as numbers"
+    if column.is_numeric and (user_listed or not is_identifier_name(column.name)):
+        number = fit_shared_number(column) if shared else fit_number(column)
+        return number, "Used as numbers" if number else "Left out, as a mean would show the values of a few patients"
 
     distinct = len(column.values)
     if distinct > MAX_CATEGORIES:
         raise InputError(f"Column {column.name!r} has {distinct:,} categories; the limit is {MAX_CATEGORIES:,}.")
+    min_category_rows = MIN_CLASS_ROWS if shared else 1
     encoding = _fit_categories(column, min_category_rows)
     if not encoding.categories:
         return None, f"Left out, as no value has {min_category_rows} rows"
@@ -106,7 +114,7 @@ def _choose_encoding(column: Column, user_listed: bool, min_category_rows: int) 
     return encoding, "Used as categories"
 
 
-def _reason_to_skip(column: Column, user_listed: bool) -> str | None:
+def _reason_to_skip(column: Column, parties: PartyRows, user_listed: bool) -> str | None:
     """Why a column is no use as a predictor, or None if it is. One that the user listed need only vary."""
     distinct = len(column.values)
     filled = int(column.counts.sum())
@@ -125,13 +133,13 @@ def _reason_to_skip(column: Column, user_listed: bool) -> str | None:
     all_differ = distinct == filled
     if distinct <= COMMON_CATEGORIES:
         return "identifiers or free text" if is_text and all_differ and filled > FEW_ROWS else None
-    if _IDENTIFIER_NAME.search(column.name) and (is_text or column.is_whole):
+    if is_identifier_name(column.name) and (is_text or column.is_whole):
         return "identifiers"
     if is_text:
         mean_words = np.mean([len(text.split()) for text in sample])
         mostly_differ = distinct > min(MAX_CATEGORIES, filled / 2)
         return "identifiers or free text" if mean_words > FREE_TEXT_WORDS or mostly_differ else None
-    return "identifiers" if all_differ and column.is_whole and _are_serial_numbers(column) else None
+    return "identifiers" if are_serial_numbers(column, parties) else None
 
 
 def _holds_dates(column: Column, sample: list[str]) -> bool:
@@ -143,27 +151,6 @@ def _holds_dates(column: Column, sample: list[str]) -> bool:
         return True
     dates = sum(bool(_DATE.fullmatch(text)) for text in sample)
     return dates > DATE_FRACTION * len(sample)
-
-
-def _are_serial_numbers(column: Column) -> bool:
-    """Whether integers that all differ were assigned, and not measured."""
-    lowest = column.values[0]
-    highest = column.values[-1]
-    dense = highest - lowest < 2 * len(column.values)
-    ascending = (np.diff(column.codes) > 0).all()
-    long_and_alike = lowest >= LONG_NUMBER and lowest > highest / 10
-    return bool(dense or ascending or long_and_alike)
-
-
-def _fit_number(column: Column) -> Number:
-    """The mean and the population standard deviation of the rows that are filled. A constant gets the scale 1."""
-    unit = np.abs(column.values).max(initial=0) or 1  # so that squaring cannot overflow
-    scaled = column.values / unit
-    counts = column.counts
-    mean = np.average(scaled, weights=counts)
-    variance = np.average((scaled - mean) ** 2, weights=counts)
-    has_gaps = bool(counts.sum() < len(column.codes))
-    return Number(mean=mean * unit, scale=np.sqrt(variance) * unit or 1, gaps=has_gaps)
 
 
 def _fit_categories(column: Column, min_rows: int) -> Categories:

@@ -1,7 +1,6 @@
 """Files and a user's choice of columns as arrays, with a note on every choice that was made."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,17 +8,16 @@ from typing import Any
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task, check_party_count
+from drdv_fl.definitions.limits import Task, check_party_count
 from drdv_fl.definitions.spelling import find_column, folded
 from drdv_fl.tables.cells import Column, drop_missing, read_column
-from drdv_fl.tables.encodings import Encoding, Number
 from drdv_fl.tables.header import Header
 from drdv_fl.tables.leaks import refuse_leaks
 from drdv_fl.tables.parties import PartyRows, party_spellings, rows_by_column, rows_by_file
 from drdv_fl.tables.predictors import choose_predictors
 from drdv_fl.tables.schema import Schema
 from drdv_fl.tables.sheet import Sheet, read_sheet
-from drdv_fl.tables.target import choose_target
+from drdv_fl.tables.target import choose_target, without_rare_classes
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,10 @@ class Prepared:
         The positions of each party's rows, in the order of the parties' names.
     notes : list of str
         Sentences that tell the user which rows and columns are used, and how.
+    drafted : bool
+        Whether the schema was drafted from these rows.
+    allowed_leaks : collection of str
+        The columns that the user keeps although they nearly give the target away.
     """
 
     sheet: Sheet
@@ -82,6 +84,8 @@ class Prepared:
     y: NDArray[Any]
     parties: PartyRows
     notes: list[str]
+    drafted: bool
+    allowed_leaks: Collection[str]
 
 
 def prepare(paths: Sequence[Path], roles: Roles, shared: bool = False) -> Prepared:
@@ -92,7 +96,7 @@ def prepare(paths: Sequence[Path], roles: Roles, shared: bool = False) -> Prepar
     paths : sequence of Path
     roles : Roles
     shared : bool
-        Whether a drafted schema will leave the site. If so, its numbers are rounded, and it names no rare category.
+        Whether a drafted schema will leave the site. If so, nothing in it rests on only a few patients.
 
     Raises
     ------
@@ -118,7 +122,7 @@ def prepare(paths: Sequence[Path], roles: Roles, shared: bool = False) -> Prepar
 
     parties = rows_by_column(sheet.cells(party), spellings) if party else rows_by_file(sheet)
     if roles.schema:
-        return _by_given_schema(sheet, parties, party, roles.schema)
+        return _by_given_schema(sheet, parties, party, roles.schema, roles.allow_leak)
     return _by_drafted_schema(sheet, parties, party, target, roles, shared)
 
 
@@ -132,12 +136,15 @@ def _target_name(roles: Roles) -> str:
     return roles.target
 
 
-def _by_given_schema(sheet: Sheet, parties: PartyRows, party: str | None, schema: Schema) -> Prepared:
+def _by_given_schema(
+    sheet: Sheet, parties: PartyRows, party: str | None, schema: Schema, allow_leak: Sequence[str]
+) -> Prepared:
     if party and folded(party) in map(folded, [schema.target.name, *schema.features]):
         raise InputError(f"The party column {party!r} cannot be in the schema too.")
     y = schema.target.labels(sheet.cells(schema.target.name))
     notes = [*sheet.notes(), f"Prepared by the schema {schema.fingerprint}."]
-    return Prepared(sheet, schema, schema.columns(sheet), y, parties, notes)
+    allowed = {find_column(name, sheet.columns) for name in allow_leak}
+    return Prepared(sheet, schema, schema.columns(sheet), y, parties, notes, drafted=False, allowed_leaks=allowed)
 
 
 def _by_drafted_schema(
@@ -150,29 +157,19 @@ def _by_drafted_schema(
         raise InputError(f"The party column {party!r}, the target {target_name!r} and the predictors must all differ.")
 
     target_cells = sheet.cells(target_name)
-    target, target_note = choose_target(read_column(target_cells), roles.task, roles.positive)
-    candidates = (listed or set(sheet.columns)) - excluded - {party, target_name}
+    target_column = read_column(target_cells)
+    target, target_note = choose_target(target_column, roles.task, roles.positive)
+    if shared:
+        target = without_rare_classes(target, target_column)
+    candidates = sorted((listed or set(sheet.columns)) - excluded - {party, target_name}, key=folded)
     predictors, predictor_notes = choose_predictors(
-        sheet,
-        sorted(candidates, key=folded),
-        user_listed=bool(listed),
-        min_category_rows=MIN_CLASS_ROWS if shared else 1,
+        sheet.completed(candidates), candidates, parties, user_listed=bool(listed), shared=shared
     )
     y = target.labels(target_cells)
 
     columns = {name: predictor.column for name, predictor in predictors.items()}
     refuse_leaks([column for name, column in columns.items() if name not in allowed_leaks], y, target.outputs)
 
-    encodings = {name: predictor.encoding for name, predictor in predictors.items()}
-    if shared:
-        encodings = {name: _for_sharing(encoding) for name, encoding in encodings.items()}
-    schema = Schema(target=target, features=encodings)
-    return Prepared(sheet, schema, columns, y, parties, [*sheet.notes(), target_note, *predictor_notes])
-
-
-def _for_sharing(encoding: Encoding) -> Encoding:
-    """Round a number's mean and scale to two digits of the scale, and allow for gaps in other parties' tables."""
-    if not isinstance(encoding, Number):
-        return encoding
-    decimals = 1 - math.floor(math.log10(encoding.scale))
-    return Number(mean=round(encoding.mean, decimals), scale=round(encoding.scale, decimals), gaps=True)
+    schema = Schema(target=target, features={name: predictor.encoding for name, predictor in predictors.items()})
+    notes = [*sheet.notes(), target_note, *predictor_notes]
+    return Prepared(sheet, schema, columns, y, parties, notes, drafted=True, allowed_leaks=allowed_leaks)

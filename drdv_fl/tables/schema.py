@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.spelling import folded
@@ -42,7 +42,8 @@ def _parse_encoding(given: Any) -> Any:
 class Schema(EditedRecord, Document):
     """The columns to read from a table, and how each becomes numbers.
 
-    `drdv-fl schema` drafts one, and `Schema.load(path)` opens it.
+    `drdv-fl schema` drafts one, and `Schema.load(path)` opens it. Classes and categories are numbered in sorted order,
+    so that the order in which a member lists them changes nothing. In a file of version 1 they are numbered as listed.
 
     Attributes
     ----------
@@ -53,11 +54,23 @@ class Schema(EditedRecord, Document):
     """
 
     kind: Literal["drdv-fl schema"] = "drdv-fl schema"
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     target: Target
     features: dict[str, Annotated[Encoding, BeforeValidator(_parse_encoding)]] = Field(
         min_length=1, max_length=MAX_COLUMNS
     )
+
+    @field_validator("target")
+    @classmethod
+    def _sort_classes(cls, target: Target, info: ValidationInfo) -> Target:
+        return target if info.data.get("version") == 1 else target.in_sorted_order()
+
+    @field_validator("features")
+    @classmethod
+    def _sort_categories(cls, features: dict[str, Encoding], info: ValidationInfo) -> dict[str, Encoding]:
+        if info.data.get("version") == 1:
+            return features
+        return {name: x.in_sorted_order() if isinstance(x, Categories) else x for name, x in features.items()}
 
     @model_validator(mode="after")
     def _has_distinct_columns(self) -> Self:
@@ -107,7 +120,7 @@ class Schema(EditedRecord, Document):
         Raises
         ------
         InputError
-            If a column is missing, or a cell does not fit the schema. The message names it.
+            If the target or most predictors are absent, or a cell does not fit the schema. The message names it.
         """
         if isinstance(table, pd.DataFrame):
             sheet = frame_sheet(table)
@@ -116,12 +129,24 @@ class Schema(EditedRecord, Document):
         sheet = drop_missing(sheet, self.target.name)
         log.info("%s", " ".join(sheet.notes()))
         X = self.encode(self.columns(sheet))
+        for file, names in sheet.lacking(self.features).items():
+            log.warning("%r lacks the columns %r, which count as missing.", file, names)
         y = self.target.labels(sheet.cells(self.target.name))
         return X, y
 
     def columns(self, sheet: Sheet) -> dict[str, Column]:
-        """Parse each predictor's cells, and check them against its encoding."""
-        return {name: encoding.read(sheet.cells(name)) for name, encoding in self.features.items()}
+        """Parse each predictor's cells, and check them against its encoding. An InputError lists all the problems."""
+        sheet = sheet.completed(self.features)
+        columns = {}
+        problems = []
+        for name, encoding in self.features.items():
+            try:
+                columns[name] = encoding.read(sheet.cells(name))
+            except InputError as error:
+                problems.append(str(error))
+        if problems:
+            raise InputError("\n".join(problems))
+        return columns
 
     def encode(self, columns: Mapping[str, Column]) -> NDArray[np.float32]:
         """X, of shape (rows, inputs), from the parsed column of each predictor."""

@@ -1,7 +1,7 @@
 """One or more files as one table of patients, without empty rows, notes, totals and repeated headers."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.spelling import find_column, folded
+from drdv_fl.definitions.spelling import find_column, folded, nearest_column
 from drdv_fl.tables.formats import read_file
 from drdv_fl.tables.header import Header
 from drdv_fl.tables.sizes import check_size
@@ -95,17 +95,49 @@ class Sheet:
         texts = []
         codes = []
         offset = 0
-        for file, table in self.tables.items():
-            try:
-                spelling = find_column(name, table.columns)
-            except InputError as error:
-                raise InputError(f"In {file!r}: {error} Add it there, or --exclude it.") from None
+        for table in self.tables.values():
+            spelling = find_column(name, table.columns)
             file_codes, file_texts = pd.factorize(table[spelling].to_numpy())
             codes.append(file_codes + offset)
             texts.append(file_texts)
             offset += len(file_texts)
         files = np.arange(len(texts)).repeat([len(file_texts) for file_texts in texts])
         return Cells(name, np.concatenate(texts), files, np.concatenate(codes), self.index)
+
+    def lacking(self, names: Collection[str]) -> dict[str, list[str]]:
+        """For each file that lacks some of the columns `names`, those columns."""
+        present = {file: set(map(folded, table.columns)) for file, table in self.tables.items()}
+        absent = {file: [name for name in names if folded(name) not in present[file]] for file in present}
+        return {file: own for file, own in absent.items() if own}
+
+    def completed(self, names: Collection[str], *, strict: bool = True) -> "Sheet":
+        """A sheet in which every file has the columns `names`, with empty cells where it lacked one.
+
+        If `strict`, raises InputError where a file lacks most of them, or has one under a similar name.
+        """
+        lacking = self.lacking(names)
+        if strict:
+            self._check_absences(lacking, names)
+        tables = dict(self.tables)
+        for file, absent in lacking.items():
+            empty = pd.DataFrame("", tables[file].index, absent, dtype=object)
+            tables[file] = pd.concat([tables[file], empty], axis=1)
+        return Sheet(tables, self.dropped)
+
+    def _check_absences(self, lacking: dict[str, list[str]], names: Collection[str]) -> None:
+        files_without = Counter(name for absent in lacking.values() for name in absent)
+        in_every_file = {folded(name) for name in names if name not in files_without}
+        # Of two spellings, the rarer one is taken to be wrong.
+        absences = sorted((files_without[name], file, name) for file, absent in lacking.items() for name in absent)
+        for _, file, name in absences:
+            spare = [column for column in self.tables[file].columns if folded(column) not in in_every_file]
+            if near := nearest_column(name, spare):
+                raise InputError(
+                    f"In {file!r} there is no column {name!r}. Did you mean {near!r}? Rename that, or add an empty one."
+                )
+        for file, absent in lacking.items():
+            if len(absent) > len(names) / 2:
+                raise InputError(f"{file!r} lacks most of the predictors: {absent!r:.400}. Add them, or choose fewer.")
 
     def without(self, drop: NDArray[np.bool], reason: str) -> "Sheet":
         """A sheet without the rows that the mask `drop`, of shape (rows,), marks. They are counted under `reason`."""

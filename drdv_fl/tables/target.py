@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import MAX_OUTPUTS, Task
+from drdv_fl.definitions.limits import MAX_OUTPUTS, MIN_CLASS_ROWS, Task
 from drdv_fl.tables.cells import Column, category
 from drdv_fl.tables.encodings import Target
 
@@ -45,6 +45,19 @@ def choose_target(column: Column, task: Task | None, positive: Sequence[str]) ->
         raise InputError(f"The target {name!r} has {count:,} classes, and the limit is {MAX_OUTPUTS}.")
     target = Target(name=name, classes=tuple(column.names()))
     return target, f"Target {name!r}: {count} classes, {_first_values(column)}."
+
+
+def without_rare_classes(target: Target, column: Column) -> Target:
+    """`target` as it may leave the site. Raises InputError if it cannot do without the name of a rare class."""
+    rare = [name for name, rows in zip(column.names(), column.counts, strict=True) if rows < MIN_CLASS_ROWS]
+    if not rare or not target.outputs:
+        return target
+    if target.positive and not set(target.positive) & set(rare):
+        return target.model_copy(update={"classes": ()})
+    raise InputError(
+        f"The target {column.name!r} has classes of under {MIN_CLASS_ROWS} rows, and a schema that names them would "
+        f"disclose those patients: {rare!r:.200}. Merge them into other classes, or name common ones with --positive."
+    )
 
 
 def _binary_target(column: Column, positive: Sequence[str]) -> Target:

@@ -28,6 +28,18 @@ def test_value_points_to_a_wrong_label_by_its_row_in_the_file(run, method, sign)
     assert "already exists" in run("value own.csv --target outcome", code=1)
 
 
+def test_check_passes_a_clean_table_and_lists_every_fault_of_another(run):
+    table, schema = cases.table(), cases.ROOT / "tests/tables/version_1/schema.toml"
+    table.to_csv("own.csv", index=False)
+    assert "Nothing looks wrong" in run("check own.csv --schema", schema)
+    table.assign(age=12 * table.age, smoker=table.smoker.mask(table.index < 3, "Pipe")).to_csv("own.csv", index=False)
+    text = run("check own.csv --schema", schema, code=1)
+    assert "against 60 in the schema" in text and "does not list in 3 rows, such as 'pipe'" in text
+    table.assign(age="old", smoker="J").to_csv("own.csv", index=False)
+    text = run("check own.csv --schema", schema, code=1)
+    assert "'age' has 'old'" in text and "'smoker' has 'J'" in text
+
+
 def test_only_the_listed_predictors_are_used(run):
     cases.table().to_csv("own.csv", index=False)
     run("schema own.csv --target outcome --predictors Age --predictors smoker")
