@@ -9,6 +9,7 @@ import pytest
 from tests import cases
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "hospitals", "largest"), [("heart_hospitals", 4, "cleveland"), ("stroke_trial", 36, "UK")]
 )
@@ -31,6 +32,7 @@ def test_dropping_the_lowest_values_cleans_a_table():
     assert found > 70 and after > before + 4
 
 
+@pytest.mark.slow
 def test_the_papers_experiments_run_and_the_selection_beats_chance(real_data, tmp_path):
     output("paper", real_data, "--out", tmp_path, "--sets", "rides")
     options = "--sets", "MNIST", "--trials", "1", "--learners", "kernel ridge"
@@ -42,6 +44,7 @@ def test_the_papers_experiments_run_and_the_selection_beats_chance(real_data, tm
     assert errors.loc[("kernel ridge", 0.45), "cut deviation"] == pytest.approx(1.893, rel=0.05)  # the paper's
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("DRDV_MODELS"), reason="set DRDV_MODELS=1 to fetch models from Hugging Face")
 @pytest.mark.parametrize(
     ("kind", "model"), [("images", "timm/resnet18.a1_in1k"), ("text", "sentence-transformers/all-MiniLM-L6-v2")]

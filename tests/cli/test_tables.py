@@ -54,6 +54,7 @@ def test_features_on_a_table_is_refused_with_the_option_to_use(run, command, opt
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "options", "parties"),
     [

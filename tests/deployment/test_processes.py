@@ -40,7 +40,7 @@ ANY_POLICY = {"drdv-any-policy": "true"}
 PATIENCE = 600
 
 pytestmark = [
-    pytest.mark.processes,
+    pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="uses process groups and /proc"),
 ]
 

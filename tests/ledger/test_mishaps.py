@@ -15,6 +15,7 @@ def run(*arguments):
     return json.loads(subprocess.run(command, cwd=cases.ROOT, check=True, stdout=subprocess.PIPE, timeout=600).stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mishap", ["kill_at", "fill_at"])
 @pytest.mark.parametrize(("write", "before", "after"), [("first", 0, 1), ("record", 3, 4), ("approve", 3, 4)])
 def test_an_interrupted_write_leaves_the_entry_whole_or_absent(tmp_path, mishap, write, before, after):
@@ -25,6 +26,7 @@ def test_an_interrupted_write_leaves_the_entry_whole_or_absent(tmp_path, mishap,
         assert {(state["then"], state["payments"]) for state in states} == {(after, 6 * (write == "approve"))}
 
 
+@pytest.mark.slow
 def test_outputs_cut_short_by_a_full_disk_hold_no_list_to_pay_from(tmp_path):
     states = run(tmp_path, "publish", "fill_at")
     assert [path.parent.parent.name for path in tmp_path.glob("*/out/pay*.csv")] == [str(len(states))] * 2

@@ -88,6 +88,7 @@ def test_labels_that_a_model_wrote_have_their_excess_held(task):
     assert v.shares["a"] == pytest.approx(v.neutral_shares["a"]) and v.held["a"] > 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("value", "samples"), [(cases.value, 40), (bagged, 12)])
 @each_task
 @pytest.mark.parametrize("spoiled", [0, 60])

@@ -112,6 +112,7 @@ def test_the_distance_is_the_part_of_the_pot_that_changes_hands():
     assert misplaced({"a": 3, "b": 1, "c": 0}, {"a": 1, "b": 1, "c": -5}) == 0.25
 
 
+@pytest.mark.slow
 def test_pay_tracks_the_truth_and_a_late_joiner_is_reported():
     population = split_table(*TABLE, [100, 200, 300], label_noise=[0, 0, 0.9], late_joiner=100)
     result = stress_test(cases.wide_net, population, behaviours=[], draws=2, truth=True, features=cases.FEATURES)
