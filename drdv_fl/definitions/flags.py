@@ -28,10 +28,7 @@ class Flag(StrEnum):
         "random-rows",
         "Its rows change each time that they are read. It must hand over its data without random augmentation.",
     )
-    BATCH_DEPENDENT = (
-        "batch-dependent",
-        "Its rows depend on their batch. It must pad them to a fixed length, or the model must mask the padding.",
-    )
+    BATCH_DEPENDENT = "batch-dependent", "Its rows depend on their batch. It must prepare each row on its own."
     BAD_LABELS = "bad-labels", "Its labels do not fit the model or the task."
     BAD_MODEL = "bad-model", "The model does not run on its rows, or gives no gradient."
     BAD_KEY = "bad-key", "Its key, its settings or its copy of the roster is missing, unreadable or does not match."

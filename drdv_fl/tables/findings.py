@@ -86,7 +86,7 @@ def _about_numbers(own: dict[str, Column], usual: _Level | None) -> Iterator[Fin
         code = _missing_code(numbers)
         if code is not None:
             rows = np.count_nonzero(numbers == code)
-            yield Finding(party, f"{start} {code} in {rows:,} rows. If that means missing, empty those cells.")
+            yield Finding(party, f"{start} {code} in {rows:,} of its rows. If that means missing, empty those cells.")
             numbers = numbers[numbers != code]
         wild = is_wild(numbers)
         # A column with a long tail has many such numbers, and they are real.
@@ -160,7 +160,7 @@ def _repeats(patients: list[Column], rows: NDArray[np.intp], columns: list[Colum
     if repeated:
         chance_of_a_match = np.prod([np.square(cells[each].value_counts(normalize=True)).sum() for each in cells])
         if repeated > BEYOND_CHANCE * chance_of_a_match * len(y) ** 2 / 2:
-            yield f"{repeated:,} rows equal an earlier one in every column that is used. Keep one row for each patient."
+            yield f"Rows that equal an earlier one in every column used: {repeated:,}. Keep one row for each patient."
 
 
 def _leak_advice(name: str, explained: float) -> str:

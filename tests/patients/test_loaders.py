@@ -103,13 +103,18 @@ def centred(batch):
     return inputs - inputs.mean(0), labels
 
 
-def test_rows_that_depend_on_their_batch_are_declined_unless_the_model_masks_that():
+@pytest.mark.parametrize("masks", [True, False])
+def test_padding_leaves_no_trace_whatever_the_batch_size(masks):
     generator = np.random.default_rng(0)
     notes = [(torch.tensor(generator.integers(2, 30, generator.geometric(0.1))), row % 2) for row in range(200)]
-    loader = DataLoader(notes, 16, collate_fn=longest_first)
-    small, large = (cases.summary(loader, lambda: Notes(True), batch_size=size).packed for size in (16, 512))
-    np.testing.assert_allclose(small, large, atol=1e-3)
-    for data, model in ((loader, lambda: Notes(False)), (DataLoader(ITEMS, 16, collate_fn=centred), cases.net64)):
-        with pytest.raises(PartyError) as refusal:
-            cases.summary(data, model)
-        assert refusal.value.flag is Flag.BATCH_DEPENDENT
+    alone = DataLoader([(tokens[None], np.array([label])) for tokens, label in notes], batch_size=None)
+    expected = cases.summary(alone, lambda: Notes(masks)).packed
+    for size in (16, 512):
+        found = cases.summary(DataLoader(notes, 16, collate_fn=longest_first), lambda: Notes(masks), batch_size=size)
+        np.testing.assert_allclose(found.packed, expected, atol=1e-3)
+
+
+def test_rows_that_are_centred_on_their_batch_are_declined():
+    with pytest.raises(PartyError) as refusal:
+        cases.summary(DataLoader(ITEMS, 16, collate_fn=centred))
+    assert refusal.value.flag is Flag.BATCH_DEPENDENT

@@ -144,11 +144,11 @@ def test_a_draft_names_no_rare_class(read):
 PRESSURE = TABLE["blood pressure"]
 FAULTS = {
     "'blood pressure' is typically 1": TABLE.assign(**{"blood pressure": PRESSURE.mask(ZURICH, PRESSURE / 7.5)}),
-    "'age' has -1 in 8 rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, -1)),
-    "'age' has 999 in 8 rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, 999)),
+    "'age' has -1 in 8 of its rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, -1)),
+    "'age' has 999 in 8 of its rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, 999)),
     "'age' has 6100, far from": TABLE.assign(age=TABLE.age.mask(ROWS == 0, 6100)),
     "'patient_id' shows 40 patients in 80 rows": TABLE.assign(patient_id=np.where(ZURICH, ROWS // 6, ROWS + 999)),
-    "80 rows equal an earlier one": pd.concat([TABLE, TABLE[ZURICH]]).assign(
+    "equal an earlier one in every column used: 80": pd.concat([TABLE, TABLE[ZURICH]]).assign(
         lab=lambda x: SHUFFLED[x.index] / 7, bill=lambda x: SHUFFLED[::-1][x.index] / 3
     ),
     "'age' alone explains": TABLE.assign(outcome=TABLE.outcome.mask(ZURICH, np.where(TABLE.age > 60, "Died", "Lived"))),

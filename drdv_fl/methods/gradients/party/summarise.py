@@ -15,7 +15,7 @@ from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
-from drdv_fl.methods.gradients.party.collation import check_collation
+from drdv_fl.methods.gradients.party.collation import padding_matters, unpadded_rows
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import join_batches
 from drdv_fl.methods.gradients.summary import Summary, pack
@@ -81,10 +81,14 @@ def summarise(
         first_rows, first_labels = first
         features = Features(network_of(recipe), secret.seed("weights"), first_rows, size, secret.key("sketch"), device)
         columns = label_columns(first_labels, recipe.task, features.gradients.outputs)
+        if padding_matters(data, recipe, features):
+            batches = join_batches(unpadded_rows(data, recipe), size, device)
+        else:
+            batches = chain([first], batches)
 
         gram = RunningGram(size, device)
         seen = 0
-        for rows, labels in chain([first], batches):
+        for rows, labels in batches:
             # A row's marks are withheld with it, so that a row which is not summarised is not counted either.
             marks = [counter.marks(rows.tensors, labels) for counter in counters]
             admitted, admitted_labels = columns.admit([features(rows), *marks], labels)
@@ -93,7 +97,6 @@ def summarise(
             for counter, own_marks in zip(counters, admitted_marks, strict=True):
                 counter.add(own_marks)
             seen += len(rows)
-        check_collation(data, recipe, features)
 
     check_row_count(int(tally.counts.sum()), seen, min_rows)
     classes, kept_columns = columns.finish()
