@@ -124,7 +124,8 @@ def read_column(cells: Cells, numeric: bool = False) -> Column:
     # Treating a measurement with a typing error or a unit as so many categories would quietly lose it.
     if numeric or _is_measurement(column, words.values()):
         first_word = cells.describe(min(words))
-        raise InputError(f"{first_word}, where a number belongs. Write plain numbers, or --exclude it.")
+        way_out = "empty the cell" if numeric else "--exclude it"
+        raise InputError(f"{first_word}, where a number belongs. Write plain numbers, or {way_out}.")
     return column
 
 
