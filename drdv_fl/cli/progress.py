@@ -1,5 +1,6 @@
 """What every command shows while it works."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,18 @@ def plain_console(notes: Iterable[str] = ()) -> Console:
     for note in notes:
         console.print(note)
     return console
+
+
+@contextmanager
+def only_errors(name: str) -> Iterator[None]:
+    """Silence all that is less than an error on the logger of that name, and put its level back afterwards."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -1,9 +1,8 @@
 """Running a rehearsal in a terminal: notes, progress, then the payouts."""
 
-import logging
 from pathlib import Path
 
-from drdv_fl.cli.progress import plain_console, stages
+from drdv_fl.cli.progress import only_errors, plain_console, stages
 from drdv_fl.cli.show import show_entry
 from drdv_fl.ledger.ledger import ledger_for
 from drdv_fl.methods.registry import MethodName
@@ -34,10 +33,9 @@ def run_rehearsal(
     folder = prepare_folder(out)
     notes = [*consortium.notes, f"Seed: {seed}."]
     console = plain_console(consortium.notes)
-    for logger in ("flwr", "drdv_fl"):
-        logging.getLogger(logger).setLevel(logging.ERROR)  # the table gives each party's reason
 
-    with stages() as show:
+    # The table gives each party's reason, so the log need not.
+    with only_errors("flwr"), only_errors("drdv_fl"), stages() as show:
         result = rehearse(
             consortium,
             policy,

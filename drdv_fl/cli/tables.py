@@ -96,16 +96,14 @@ def check(
 ) -> None:
     """Test a hospital's table against the shared schema, and exit with 1 on any finding. Nothing leaves the machine."""
     with clear_errors():
-        import logging
-
-        from drdv_fl.cli.progress import plain_console
+        from drdv_fl.cli.progress import only_errors, plain_console
         from drdv_fl.tables.findings import findings
         from drdv_fl.tables.prepared import Roles, prepare
         from drdv_fl.tables.schema import Schema
 
-        logging.getLogger("drdv_fl").addHandler(logging.NullHandler())  # each warning is a finding too
         roles = Roles(party, None, allow_leak=items(allow_leak), columns=items(columns), schema=Schema.load(schema))
-        table = prepare(tables, roles)
+        with only_errors("drdv_fl"):  # each warning is a finding too
+            table = prepare(tables, roles)
         found = findings(table)
         several = len(table.parties) > 1
         lines = [f"At {finding.party!r}: {finding.advice}" if several else finding.advice for finding in found]
