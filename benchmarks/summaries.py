@@ -20,8 +20,9 @@ class Stream(IterableDataset):
         self.rows = rows
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        generator = torch.Generator().manual_seed(0)  # every reading must give the same rows
         for start in range(0, self.rows, BATCH_ROWS):
-            X = torch.randn(min(BATCH_ROWS, self.rows - start), 20)
+            X = torch.randn(min(BATCH_ROWS, self.rows - start), 20, generator=generator)
             yield X, X[:, 0] > X[:, 1]
 
 

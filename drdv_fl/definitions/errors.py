@@ -22,6 +22,10 @@ class PartyError(InputError):
         super().__init__(message)
         self.flag = flag
 
+    def __reduce__(self) -> tuple[type["PartyError"], tuple[Flag, str]]:
+        """So that a worker of a process pool can raise it to its caller."""
+        return type(self), (self.flag, str(self))
+
 
 def flag_for(error: BaseException) -> Flag:
     """The status that a party sends in place of an error, whose text could quote a patient's data."""

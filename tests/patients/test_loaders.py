@@ -1,5 +1,7 @@
 """Whatever a loader does, each of its items counts once, or the party declines."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -117,4 +119,5 @@ def test_padding_leaves_no_trace_whatever_the_batch_size(masks):
 def test_rows_that_are_centred_on_their_batch_are_declined():
     with pytest.raises(PartyError) as refusal:
         cases.summary(DataLoader(ITEMS, 16, collate_fn=centred))
-    assert refusal.value.flag is Flag.BATCH_DEPENDENT
+    rebuilt = copy.copy(refusal.value)  # as when it leaves a worker process
+    assert rebuilt.flag is Flag.BATCH_DEPENDENT and str(rebuilt) == str(refusal.value)
