@@ -34,8 +34,8 @@ class AttendanceGrid(Grid):
     def push_messages(self, messages: Iterable[Message]) -> Iterable[str]:
         return self._grid.push_messages(self._sent(messages))
 
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
-        return self._received(self._grid.pull_messages(message_ids))
+    def pull_messages(self, *args: Any, **kwargs: Any) -> Iterable[Message]:
+        return self._received(self._grid.pull_messages(*args, **kwargs))
 
     def _sent(self, messages: Iterable[Message]) -> list[Message]:
         sent = list(messages)

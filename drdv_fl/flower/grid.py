@@ -83,8 +83,13 @@ class InProcessGrid(Grid):
             ids.append(message_id)
         return ids
 
-    def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
-        return [self._replies.pop(key)[0] for key in message_ids if key in self._replies]
+    def pull_messages(
+        self, reply_to_message_ids: Iterable[str] | None = None, *, message_ids: Iterable[str] | None = None
+    ) -> Iterable[Message]:
+        """The replies to those messages, or all that are waiting. Flower 1.42 calls the parameter `message_ids`."""
+        wanted = message_ids if reply_to_message_ids is None else reply_to_message_ids
+        keys = list(self._replies if wanted is None else wanted)
+        return [self._replies.pop(key)[0] for key in keys if key in self._replies]
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> Iterable[Message]:
         """A node cannot be interrupted here, but its reply is dropped if it took longer than `timeout`."""

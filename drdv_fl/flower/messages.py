@@ -14,6 +14,7 @@ QUERY = "query.drdv_summary"
 _RECORD = "drdv"
 _WEIGHTS = "drdv-weights"
 _RELAYED = "drdv-learners"
+_MESSAGE_LOST = 3  # an error code that Flower 1.42 sends, and 1.47 no longer names
 FIRST_STEP = "summary"  # a request that names no step asks for this
 
 
@@ -85,7 +86,7 @@ def _as_array(data: bytes) -> Array:
 def read_reply(reply: Message) -> bytes | Flag:
     """The inverse of `reply_with`. The text of an error is never passed on."""
     if reply.has_error():
-        if reply.error.code in (ErrorCode.MESSAGE_UNAVAILABLE, ErrorCode.NODE_UNAVAILABLE):
+        if reply.error.code in (_MESSAGE_LOST, ErrorCode.NODE_UNAVAILABLE):
             return Flag.NO_REPLY
         return Flag(reply.error.reason) if reply.error.reason in DECLINES else Flag.FAILED
     try:

@@ -70,14 +70,24 @@ class Wire(InProcessGrid):
         super().__init__(app, nodes)
         self.alter, self.sent, self.received = alter, [], []
 
+    def push_messages(self, messages):
+        messages = list(messages)
+        self.sent += messages
+        return super().push_messages(messages)
+
+    def pull_messages(self, *args, **kwargs):
+        return self.passed_on(super().pull_messages(*args, **kwargs))
+
     def send_and_receive(self, messages, *, timeout=None):
-        messages, names = list(messages), {node.node_id: node.name for node in self.get_nodes()}
+        return self.passed_on(super().send_and_receive(messages, timeout=timeout))
+
+    def passed_on(self, replies):
+        names = {node.node_id: node.name for node in self.get_nodes()}
         replies = [
             self.alter(names[reply.metadata.src_node_id], reply) if "query" in reply.metadata.message_type else reply
-            for reply in super().send_and_receive(messages, timeout=timeout)
+            for reply in replies
         ]
         replies = [reply for reply in replies if reply is not None]
-        self.sent += messages
         self.received += replies
         return replies
 

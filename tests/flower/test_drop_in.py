@@ -97,9 +97,10 @@ def test_many_replies_are_fetched_a_few_at_a_time():
     class Counting(InProcessGrid):
         most = 0
 
-        def pull_messages(self, message_ids):
-            self.most = max(self.most, len(message_ids))
-            return super().pull_messages(message_ids)
+        def pull_messages(self, *args, **kwargs):
+            replies = super().pull_messages(*args, **kwargs)
+            self.most = max(self.most, sum("query" in reply.metadata.message_type for reply in replies))
+            return replies
 
     parties = cases.parties([70] * 20)
     app = wrapped(ClientApp(), data=lambda c: parties[name_of(c)])
