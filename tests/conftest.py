@@ -18,6 +18,8 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
 )
+# An inherited timeout of over 24 days overflows the poll in the model hub's HTTP client.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
