@@ -175,5 +175,6 @@ def test_among_very_many_parties_only_the_help_to_the_best_paid_is_kept(monkeypa
     parties = cases.parties((50, 60, 200, 400))
     whole = value(parties)
     monkeypatch.setattr("drdv_fl.rule.naming.MAX_HELPS", 8)
-    assert (v := value(parties)).helps["a"] == pytest.approx({name: whole.helps["a"][name] for name in "cd"})
+    kept = {name: whole.helps["a"][name] for name in "cd"}
+    assert (v := value(parties)).helps["a"] == pytest.approx(kept, rel=1e-12, abs=0)
     assert "2 best paid" in (write_report(allocate(v, RewardPolicy(100, "EUR")), tmp_path) / "report.html").read_text()
