@@ -35,7 +35,7 @@ def valuation(weights, rehearsal=False, **kinds):
         deviation=score(math.sqrt),
         gain_error=score(lambda _: 0.0),
         helps={name: dict.fromkeys(judges if name in judges else (), share) for name, share in earned.items()},
-        rows={name: 100 * (name in judges) for name in weights},
+        **{count: {name: 100 * (name in judges) for name in weights} for count in ("rows", "patients")},
         overlaps={name: {} for name in weights},
         flags=flags,
         evidence=0.9,

@@ -60,4 +60,4 @@ def _rows_and_status(name: str, valuation: Valuation, members: set[str]) -> obje
     rows = valuation.rows[name]
     absent = name in valuation.absent and name in members
     flags = valuation.flags[name] if rows else ()
-    return rows, absent, flags
+    return rows, valuation.patients[name], absent, flags

@@ -7,10 +7,14 @@ import typer
 
 from drdv_fl.cli.failure import clear_errors
 from drdv_fl.cli.options import NewFile
+from drdv_fl.definitions.errors import InputError
 
 MemberKey = Annotated[Path, typer.Option(help="Your private key. You must be a member.", metavar="FILE")]
 RosterFile = Annotated[Path, typer.Argument(help="A roster.", metavar="ROSTER")]
 Pin = Annotated[str | None, typer.Option(help="Pin this model's pretrained weights.", metavar="MODULE:NAME")]
+Patients = Annotated[
+    list[str] | None, typer.Option(help="A member's agreed number of patients.", metavar="NAME=NUMBER")
+]
 
 app = typer.Typer()
 roster = typer.Typer(no_args_is_help=True, help="Build, show or renew a roster.")
@@ -37,12 +41,13 @@ def build(
     key: MemberKey,
     out: NewFile,
     pin: Pin = None,
+    patients: Patients = None,
 ) -> None:
     """Draw the consortium secret and seal it to every member. The server's operator must not do this."""
     with clear_errors():
         from drdv_fl.identity.roster import create_roster
 
-        create_roster(out, key=key, members=members, weights=_pinned(pin))
+        create_roster(out, key=key, members=members, weights=_pinned(pin), patients=_agreed(patients))
     show(out)
 
 
@@ -54,12 +59,14 @@ def renew(
     add: Annotated[list[Path] | None, typer.Option(help="A new member's public key.", metavar="FILE")] = None,
     remove: Annotated[list[str] | None, typer.Option(help="A member that leaves.", metavar="NAME")] = None,
     pin: Pin = None,
+    patients: Patients = None,
 ) -> None:
     """Write a roster with a new secret, and with members added or removed."""
     with clear_errors():
         from drdv_fl.identity.roster import renew_roster
 
-        renew_roster(old, out, key=key, add=add or (), remove=remove or (), weights=_pinned(pin))
+        agreed = _agreed(patients)
+        renew_roster(old, out, key=key, add=add or (), remove=remove or (), weights=_pinned(pin), patients=agreed)
     show(out)
 
 
@@ -72,8 +79,21 @@ def show(path: RosterFile) -> None:
         found = Roster.load(path)
         for member in found.members:
             typer.echo(f"{member.name}\n  key   {member.signing_key}\n  payee {member.payee or '(none)'}")
+            if member.patients:
+                typer.echo(f"  agreed patients {member.patients:,}")
         typer.echo(f"Built by: {found.built_by}\nPinned weights: {found.weights or '(none)'}")
         typer.echo(f"Fingerprint, to compare by another channel: {found.fingerprint}")
+
+
+def _agreed(options: list[str] | None) -> dict[str, int]:
+    """Split each NAME=NUMBER at its last equals sign, since a name may hold one."""
+    agreed: dict[str, int] = {}
+    for option in options or ():
+        name, _, number = (part.strip() for part in option.rpartition("="))
+        if not name or name in agreed or not (number.isdecimal() and len(number) < 15):
+            raise InputError(f"Each --patients must be NAME=NUMBER, in digits and once a member, got {option!r:.80}.")
+        agreed[name] = int(number)
+    return agreed
 
 
 def _pinned(model: str | None) -> str | None:

@@ -64,6 +64,7 @@ class Flag(StrEnum):
     REPEATED_ROWS = "repeated-rows", "Its rows seem to be fewer patients, each repeated."
     OVERLAP = "overlap", "It shares rows with another party."
     NEVER_TRAINED = "never-trained", "It was asked to train and never did."
+    OVER_AGREED = "over-agreed", "It brought more patients than the roster agrees for it."
 
 
 # The only flags that a party may send about itself.
@@ -100,18 +101,18 @@ ABSENCES = (DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES}) | 
     Flag.LATE,
 }
 
-# The party has a share of the budget, and some or all of that money is held.
-HOLDS = frozenset(
-    {
-        Flag.CONSTANT_LABELS,
-        Flag.OUTLYING_INPUTS,
-        Flag.OUTLYING_LABELS,
-        Flag.CONTRARY_LABELS,
-        Flag.DOUBTFUL_LABELS,
-        Flag.ONE_CLASS,
-        Flag.CLEAN_LABELS,
-        Flag.REPEATED_ROWS,
-        Flag.OVERLAP,
-        Flag.NEVER_TRAINED,
-    }
-)
+# The party has a share of the budget, and some or all of that money is held. Each flag has what the party can do.
+REMEDIES = {
+    Flag.CONSTANT_LABELS: "Check that the outcome's column was exported, and was not filled with a default.",
+    Flag.OUTLYING_INPUTS: "Check the units and the codes for missing values, for a table with 'drdv-fl check'.",
+    Flag.OUTLYING_LABELS: "Check that the outcome is in the same unit as at the other hospitals.",
+    Flag.CONTRARY_LABELS: "Check that the outcome's codes mean the same as at the other hospitals.",
+    Flag.DOUBTFUL_LABELS: "Check that each outcome is joined to the right patient, and is defined as elsewhere.",
+    Flag.ONE_CLASS: "Check that patients with the other outcomes were exported too.",
+    Flag.CLEAN_LABELS: "Check that no input gives the outcome away, and that no model wrote the labels.",
+    Flag.REPEATED_ROWS: "Give each row its patient's id, and hand over the data without oversampling.",
+    Flag.OVERLAP: "Agree with the other party which of the two brings the patients that both have.",
+    Flag.NEVER_TRAINED: "Look in the node's log for the reason why it returned no trained weights.",
+    Flag.OVER_AGREED: "Agree on the new number with the other members, and have the roster renewed.",
+}
+HOLDS = frozenset(REMEDIES)

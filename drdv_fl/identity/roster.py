@@ -5,13 +5,15 @@ import json
 import re
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import check_party_count
+from drdv_fl.definitions.limits import MAX_ROWS, check_party_count
+from drdv_fl.definitions.spelling import folded
 from drdv_fl.identity.keys import Identity, PrivateKey, PublicKey
 from drdv_fl.identity.secret import Secret
 from drdv_fl.storage.documents import Document, Hex, Hex32, Name
@@ -23,6 +25,7 @@ class Member(Identity):
 
     sealed_secret: Hex
     payee: Name | None = None  # from version 2
+    patients: int | None = Field(default=None, ge=1, le=MAX_ROWS)  # the agreed number, from version 3
 
 
 class Roster(Document):
@@ -59,6 +62,11 @@ class Roster(Document):
         """The content's SHA-256 in hexadecimal, which the file's layout and line endings do not change."""
         return hashlib.sha256(_signed_content(self.version, self.members, self.weights)).hexdigest()
 
+    @property
+    def agreed_patients(self) -> dict[str, int]:
+        """By name, the most patients that a member is paid for without a decision. Not every member has a number."""
+        return {member.name: member.patients for member in self.members if member.patients}
+
     def member(self, name: str) -> Member | None:
         """The member with exactly this name, or None."""
         return next((member for member in self.members if member.name == name), None)
@@ -82,7 +90,14 @@ def identities(roster: Roster | None, seed: int) -> Callable[[str], Identity | N
     return lambda name: PrivateKey.for_rehearsal(name, Secret.for_rehearsal(seed)).public()
 
 
-def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike], weights: str | None = None) -> str:
+def create_roster(
+    path: PathLike,
+    *,
+    key: PathLike,
+    members: Iterable[PathLike],
+    weights: str | None = None,
+    patients: Mapping[str, int] | None = None,
+) -> str:
     """Draw a consortium secret, seal it to every member, and write the signed roster to `path`.
 
     Parameters
@@ -96,6 +111,8 @@ def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike],
         Every member's public key file, the builder's included.
     weights : str or None
         The `weights_hash` of a model with pretrained weights. A site uses no others.
+    patients : mapping or None
+        By name, a member's agreed number of patients. Its pay for any more is held.
 
     Returns
     -------
@@ -104,7 +121,7 @@ def create_roster(path: PathLike, *, key: PathLike, members: Iterable[PathLike],
     """
     builder = PrivateKey.load(key)
     public_keys = [PublicKey.load(member) for member in members]
-    return _build(path, builder, public_keys, weights)
+    return _build(path, builder, public_keys, weights, patients or {})
 
 
 def renew_roster(
@@ -115,6 +132,7 @@ def renew_roster(
     add: Iterable[PathLike] = (),
     remove: Iterable[str] = (),
     weights: str | None = None,
+    patients: Mapping[str, int] | None = None,
 ) -> str:
     """Write a roster that follows `old`, with a new secret that the members who leave do not know.
 
@@ -132,6 +150,8 @@ def renew_roster(
         The names of those who leave. To replace a member's key, remove its name and add the new key.
     weights : str or None
         A `weights_hash` to pin. With None, that of the old roster carries over.
+    patients : mapping or None
+        By name, a member's new agreed number of patients. The others' carry over.
 
     Returns
     -------
@@ -147,10 +167,19 @@ def renew_roster(
         raise InputError(f"{str(old)!r} has no member {min(unknown)!r}.")
     staying = [member for member in roster.members if member.name not in leaving]
     joining = [PublicKey.load(member) for member in add]
-    return _build(path, builder, [*staying, *joining], weights or roster.weights)
+    members: list[Member | PublicKey] = [*staying, *joining]
+    names = {member.name for member in members}
+    agreed = {name: count for name, count in roster.agreed_patients.items() if name in names}
+    return _build(path, builder, members, weights or roster.weights, agreed | dict(patients or {}))
 
 
-def _build(path: PathLike, builder: PrivateKey, members: Sequence[Member | PublicKey], weights: str | None) -> str:
+def _build(
+    path: PathLike,
+    builder: PrivateKey,
+    members: Sequence[Member | PublicKey],
+    weights: str | None,
+    patients: Mapping[str, int],
+) -> str:
     """Write a roster with a new secret, and return its fingerprint."""
     _check_members(members)
     if builder.public().identity() not in [member.identity() for member in members]:
@@ -159,17 +188,30 @@ def _build(path: PathLike, builder: PrivateKey, members: Sequence[Member | Publi
         weights = weights.strip().lower()
         if not re.fullmatch("[0-9a-f]{64}", weights):
             raise InputError(f"weights must be a hash of 64 hexadecimal digits, got {weights!r:.80}.")
+    agreed = _agreed_by_member(patients, members)
     secret = Secret(secrets.token_bytes(32))
     by_name = sorted(members, key=lambda member: member.name)
-    sealed = tuple(_with_sealed_secret(member, secret) for member in by_name)
-    signature = builder.sign(_signed_content(version=2, members=sealed, weights=weights))
-    roster = Roster(version=2, built_by=builder.name, signature=signature.hex(), weights=weights, members=sealed)
+    sealed = tuple(_with_sealed_secret(member, secret, agreed.get(member.name)) for member in by_name)
+    signature = builder.sign(_signed_content(version=3, members=sealed, weights=weights))
+    roster = Roster(version=3, built_by=builder.name, signature=signature.hex(), weights=weights, members=sealed)
     roster.save(path)
     return roster.fingerprint
 
 
-def _with_sealed_secret(member: Member | PublicKey, secret: Secret) -> Member:
-    return Member(**dict(member.identity()), payee=member.payee, sealed_secret=member.seal(secret).hex())
+def _agreed_by_member(patients: Mapping[str, int], members: Sequence[Identity]) -> dict[str, int]:
+    """The agreed numbers under the members' own spellings of their names."""
+    names = {folded(member.name): member.name for member in members}
+    for name, count in patients.items():
+        if folded(name) not in names:
+            raise InputError(f"A number of patients is given for {name!r:.120}, which is not a member.")
+        if not (isinstance(count, Integral) and 1 <= count <= MAX_ROWS):
+            raise InputError(f"The patients of {name!r} must be a whole number, at least 1, got {count!r:.40}.")
+    return {names[folded(name)]: int(count) for name, count in patients.items()}
+
+
+def _with_sealed_secret(member: Member | PublicKey, secret: Secret, patients: int | None) -> Member:
+    sealed = member.seal(secret).hex()
+    return Member(**dict(member.identity()), payee=member.payee, patients=patients, sealed_secret=sealed)
 
 
 def _check_members(members: Sequence[Identity]) -> None:
@@ -189,7 +231,11 @@ def _signed_content(version: int, members: Sequence[Member], weights: str | None
     """The bytes that the builder signs and the fingerprint hashes. Stored rosters depend on every one of them."""
     rows = sorted([member.name, member.signing_key, member.sealing_key, member.sealed_secret] for member in members)
     payees = {member.name: member.payee for member in members if member.payee}
-    # Version 1 signs neither payees nor weights. If either is added to such a file, its signature must fail.
+    patients = {member.name: member.patients for member in members if member.patients}
+    # If a later version's term is added to an earlier version's file, its signature must fail.
+    if version == 3 or patients:
+        terms = {"members": rows, "payees": payees, "weights": weights, "patients": patients}
+        return b"drdv-fl/3/roster\n" + json.dumps(terms, sort_keys=True).encode()
     if version == 1 and not (payees or weights):
         return b"drdv-fl/1/roster\n" + json.dumps(rows).encode()
     return b"drdv-fl/2/roster\n" + json.dumps([rows, payees, weights], sort_keys=True).encode()

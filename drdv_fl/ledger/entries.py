@@ -108,7 +108,7 @@ class Entry(Signed):
     """One file of the ledger: an event, its time in UTC, and its place in the hash chain."""
 
     kind: Literal["drdv-fl ledger entry"] = "drdv-fl ledger entry"
-    version: int = 2
+    version: int = 3
     number: int
     previous: str  # the hash of the entry before it
     time: str

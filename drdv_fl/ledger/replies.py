@@ -54,7 +54,7 @@ def value_again(draft: Draft, server_round: int, folder: Path) -> Valuation:
     recorded = draft.valuations[server_round]
     replies = stored_replies(draft, server_round, folder)
     scorer = Scorer(method_named(recorded.method), recorded.rehearsal, sources.seed, sources.coalitions)
-    found = scorer.value(replies)
+    found = scorer.value(replies).within(sources.roster.agreed_patients if sources.roster else {})
     # The replies do not show who trained, so that flag is taken from the record.
     never_trained = [name for name, flags in recorded.flags.items() if Flag.NEVER_TRAINED in flags]
     return found.withheld(never_trained, Flag.NEVER_TRAINED)

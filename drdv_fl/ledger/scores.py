@@ -36,6 +36,7 @@ def scores_of(valuation: Valuation, *, semivalues: bool) -> dict[str, Any]:
 def valuation_of(scores: dict[str, Any], rule: int) -> Valuation:
     """The valuation that an entry of that `rule` stores. Raises ValueError or LookupError if it is not one."""
     stored = _from_rule_1(scores) if rule == 1 else dict(scores)
+    stored.setdefault("patients", stored["rows"])  # before version 3 of an entry, each row counted as a patient
     semivalues = stored.pop("semivalues")
     earlier_names = ("size", "bonus") if rule == 1 else ()
     earlier = {name: _with_nan(stored.pop(name)) for name in earlier_names}

@@ -63,9 +63,11 @@ class Run:
         return self.ledger.keep(reply) if self.ledger else ""
 
     def value(self, replies: Mapping[str, Content | Flag]) -> Valuation:
-        """Score each party's reply or flag. With a roster, only a member can count as absent."""
-        members = [member.name for member in self.roster.members] if self.roster else replies
-        return self.scorer.value(replies).among(members)
+        """Score each party's reply or flag. A roster says who can count as absent, and for how many patients."""
+        valuation = self.scorer.value(replies)
+        if self.roster is None:
+            return valuation
+        return valuation.among([member.name for member in self.roster.members]).within(self.roster.agreed_patients)
 
     def allocate(self, valuation: Valuation, checkpoints: Mapping[int, Valuation] | None = None) -> Allocation:
         return allocate(valuation, self.policy, period=self.period, checkpoints=checkpoints)

@@ -16,7 +16,7 @@ BASES = {
     "shapley": "plain Shapley values",
     "banzhaf": "plain Banzhaf values",
     "equal": "an equal split",
-    "rows": "row counts",
+    "rows": "the number of patients",
 }
 WEAK_EVIDENCE = 1 / 3  # below this, the labels are said to show too little signal
 ALIKE_RATES = 0.1  # rates that differ by less than this are called alike
@@ -50,6 +50,7 @@ class Line:
     quality: float
     if_equal: Decimal
     if_by_rows: Decimal
+    patients: int
 
 
 def lines(allocation: Allocation) -> list[Line]:
@@ -61,7 +62,7 @@ def lines(allocation: Allocation) -> list[Line]:
     held_for_absent = sum(policy.units(allocation.held[name]) for name in valuation.absent)
     pot = policy.minor_units - held_for_absent
     valued_count = sum(map(bool, valuation.rows.values()))
-    total_rows = sum(valuation.rows.values())
+    total_patients = sum(valuation.patients.values())
     return [
         Line(
             party=name,
@@ -87,7 +88,8 @@ def lines(allocation: Allocation) -> list[Line]:
             information=valuation.information[name],
             quality=valuation.quality[name],
             if_equal=policy.amount(pot * bool(valuation.rows[name]) // valued_count),
-            if_by_rows=policy.amount(pot * valuation.rows[name] // total_rows),
+            if_by_rows=policy.amount(pot * valuation.patients[name] // total_patients),
+            patients=valuation.patients[name],
         )
         for name in sorted(allocation.amounts, key=lambda name: (-allocation.amounts[name], name))
     ]
@@ -158,6 +160,14 @@ def reserve_statements(allocation: Allocation) -> list[str]:
         if units:
             statements.append(f"{policy.currency} {policy.amount(units):,} {why}.")
     return statements
+
+
+def lacking_statements(allocation: Allocation) -> list[str]:
+    """A sentence on each party whose table lacks columns of the schema."""
+    return [
+        f"The table of {name} lacks these columns, which count as missing: {', '.join(columns)}."
+        for name, columns in allocation.valuation.lacking.items()
+    ]
 
 
 def state(allocation: Allocation, snapshot: Snapshot | None) -> str:

@@ -11,7 +11,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.methods.registry import words_for
 from drdv_fl.report import charts
-from drdv_fl.report.content import evidence_statement, lines, pay_follows, reserve_statements, stamps
+from drdv_fl.report.content import (
+    evidence_statement,
+    lacking_statements,
+    lines,
+    pay_follows,
+    reserve_statements,
+    stamps,
+)
 from drdv_fl.report.workings import measured_rates, workings
 from drdv_fl.rewards.allocation import Allocation
 
@@ -28,7 +35,7 @@ def report_html(allocation: Allocation, notes: Sequence[str], snapshot: Snapshot
         reserves=reserve_statements(allocation),
         scatter=charts.scatter(context["lines"]),
         heat=charts.heat_map(context["lines"], allocation.valuation),
-        notes=notes,
+        notes=[*notes, *lacking_statements(allocation)],
     )
 
 

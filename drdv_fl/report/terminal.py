@@ -10,17 +10,17 @@ from rich.text import Text
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.entries import Approved, Entry, Sent
 from drdv_fl.ledger.snapshot import Snapshot
-from drdv_fl.report.content import evidence_statement, lines, reserve_statements, stamps
+from drdv_fl.report.content import evidence_statement, lacking_statements, lines, reserve_statements, stamps
 from drdv_fl.rewards.allocation import Allocation
 
 
 def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) -> Group:
     """The table of amounts and the sentences that explain it. `snapshot` is None outside a ledger."""
     listed = lines(allocation)
-    figures = {
-        "Rows": [f"{line.rows:,}" for line in listed],
-        f"Amount ({allocation.policy.currency})": [f"{line.amount:,}" for line in listed],
-    }
+    figures = {"Patients": [f"{line.patients:,}" for line in listed]}
+    if any(line.rows != line.patients for line in listed):
+        figures["Rows"] = [f"{line.rows:,}" for line in listed]
+    figures[f"Amount ({allocation.policy.currency})"] = [f"{line.amount:,}" for line in listed]
     if snapshot and snapshot.approval:
         figures["Pay now"] = [f"{snapshot.receipt(line.party).payment:,}" for line in listed]
     elif allocation.intervals:
@@ -33,7 +33,7 @@ def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) ->
     reasons = {line.status: line.reason for line in listed if line.reason}
     legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
 
-    statements = reserve_statements(allocation)
+    statements = [*lacking_statements(allocation), *reserve_statements(allocation)]
     balances = snapshot.balances if snapshot else {}
     for name, balance in balances.items():
         if balance.overpaid:

@@ -56,7 +56,7 @@ def measured_rates(valuation: Valuation) -> dict[str, MeasuredRate]:
     measured = [name for name in valuation.judges if valuation.gain_error[name] > 0]
     # Repeated rows bring no gain, so only the information in the distinct ones counts.
     information = {
-        name: valuation.information[name] * valuation.counted_rows[name] / valuation.rows[name] for name in measured
+        name: valuation.information[name] * valuation.counted_rows[name] / valuation.patients[name] for name in measured
     }
     total_gain = sum(valuation.drge_gain[name] for name in measured)
     common_rate = total_gain / (sum(information.values()) or 1)

@@ -76,6 +76,7 @@ class Allocation:
 
     def _repr_html_(self) -> str:
         columns: dict[str, Mapping[str, object]] = {
+            "patients": self.valuation.patients,
             "rows": self.valuation.rows,
             f"amount ({self.policy.currency})": {name: f"{amount:,}" for name, amount in self.amounts.items()},
             "95% interval": {name: f"{low:,.0f} to {high:,.0f}" for name, (low, high) in self.intervals.items()},

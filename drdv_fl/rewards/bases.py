@@ -92,7 +92,7 @@ def _scores(basis: str, valuation: Valuation, default: Parts) -> Mapping[str, fl
     if basis == "equal":
         return {name: float(part > 0) for name, part in default.items()}
     if basis == "rows":
-        return {name: float(valuation.rows[name] * (part > 0)) for name, part in default.items()}
+        return {name: float(valuation.patients[name] * (part > 0)) for name, part in default.items()}
     scores: Mapping[str, float] = getattr(valuation, basis.replace("-", "_"))
     return scores
 

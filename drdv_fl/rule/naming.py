@@ -55,6 +55,7 @@ def value_consortium(
         helps={name: dict(zip(helped_names, row, strict=False)) for name, row in helps.items()},
         agreement=at_positions(payout.agreement),
         rows=by_name(names, consortium.rows.long(), 0),
+        patients=by_name(names, consortium.rows.long(), 0),
         counted_rows=by_name(names, consortium.labels.rows),
         overlaps={
             name: {other: round(count) for other, count in zip(names, counts, strict=False) if count}

@@ -1,11 +1,11 @@
 """The result of scoring."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.flags import REMEDIES, Flag
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.rule.notebook import notebook_table
 
@@ -44,8 +44,12 @@ class Valuation:
         How much it lowers the loss on each judge's patients. Beyond 500 judges, only the best paid.
     agreement
         The z-score of its labels against the shared model.
-    rows, counted_rows
-        The rows in its summary, and how many of them seem to be distinct.
+    rows, patients
+        The rows in its summary, and the patients that the site counted among them.
+    counted_rows
+        How many of those patients seem to the server to be distinct.
+    lacking
+        The columns of the schema that its table does not have.
     overlaps
         About how many rows it shares with each other party, where that is beyond chance.
     flags
@@ -84,6 +88,7 @@ class Valuation:
     helps: dict[str, dict[str, float]]
     agreement: dict[str, float]
     rows: dict[str, int]
+    patients: dict[str, int]
     counted_rows: dict[str, float]
     overlaps: dict[str, dict[str, int]]
     flags: dict[str, tuple[Flag, ...]]
@@ -95,6 +100,7 @@ class Valuation:
     rehearsal: bool
     method: str = "deviation"
     rule: int = RULE.number
+    lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
     earlier_scores: dict[str, dict[str, float]] = field(default_factory=dict)
     play: Callable[[], Semivalues] | None = field(default=None, compare=False, repr=False)
 
@@ -131,10 +137,11 @@ class Valuation:
 
     @property
     def reasons(self) -> dict[str, str]:
-        return {name: " ".join(flag.reason for flag in flags) for name, flags in self.flags.items()}
+        """What each party's flags mean and, where they hold money, what it can do."""
+        return {name: " ".join(map(_explained, flags)) for name, flags in self.flags.items()}
 
     def _repr_html_(self) -> str:
-        names = ("rows", "neutral_shares", "shares", "held", "agreement", "drge_gain", "status")
+        names = ("rows", "patients", "neutral_shares", "shares", "held", "agreement", "drge_gain", "status")
         return notebook_table({name: getattr(self, name) for name in names}, f"Evidence: {self.evidence:.0%}")
 
     def among(self, members: Container[str]) -> "Valuation":
@@ -151,3 +158,30 @@ class Valuation:
             intervals=self.intervals | dict.fromkeys(chosen, (0.0, 0.0)),
             flags=self.flags | {name: (*self.flags[name], flag) for name in chosen},
         )
+
+    def within(self, agreed: Mapping[str, int]) -> "Valuation":
+        """With the pay held for the patients that a party brought beyond its `agreed` number.
+
+        It is paid what it would get with that number, at its own rate. So if the others share what is held, they get
+        back what the further patients took from them.
+        """
+        kept = {
+            name: most / self.counted_rows[name]
+            for name, most in agreed.items()
+            if self.shares.get(name) and self.counted_rows[name] > most
+        }
+        pot = 1 - sum(self.shares[name] * (1 - part) for name, part in kept.items())
+        factors = {name: min(1.0, part / pot) for name, part in kept.items()}
+        paid = {name: factor * self.shares[name] for name, factor in factors.items()}
+        intervals = {name: (x * self.intervals[name][0], x * self.intervals[name][1]) for name, x in factors.items()}
+        return replace(
+            self,
+            shares=self.shares | paid,
+            held=self.held | {name: self.held[name] + self.shares[name] - paid[name] for name in paid},
+            intervals=self.intervals | intervals,
+            flags=self.flags | {name: (*self.flags[name], Flag.OVER_AGREED) for name in paid},
+        )
+
+
+def _explained(flag: Flag) -> str:
+    return f"{flag.reason} {REMEDIES[flag]}" if flag in REMEDIES else flag.reason

@@ -40,7 +40,7 @@ class Document(Record):
     """A file of one `kind`. Subclasses narrow `kind` to a literal, so one file is never taken for another."""
 
     kind: str
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
 
     @classmethod
     def load(cls, path: PathLike) -> Self:

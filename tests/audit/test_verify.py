@@ -206,6 +206,6 @@ def test_the_summaries_show_up_other_shares_or_another_policy(root, what, messag
 
 def test_an_entry_of_a_later_format_asks_for_an_upgrade(root):
     ledger, path = Ledger(root / "ledger"), root / "ledger/entries/000003.json"
-    path.write_bytes(Entry.read(path)[0].model_copy(update={"version": 3}).sign(ledger.key(ledger.book())))
+    path.write_bytes(Entry.read(path)[0].model_copy(update={"version": 99}).sign(ledger.key(ledger.book())))
     with pytest.raises(InputError, match="upgrade"):
         verify(ledger.folder)

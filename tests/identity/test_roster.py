@@ -46,8 +46,8 @@ def test_a_roster_saved_on_windows_is_the_same_roster(consortium):
     ("old", "new", "message"),
     [
         ('name = "b"', 'name = "x"', "changed after 'a' signed"),
-        ("version = 2", "version = 1", "changed after"),
-        ("version = 2", "version = 3", "version"),
+        ("version = 3", "version = 1", "changed after"),
+        ("version = 3", "version = 4", "version"),
         ("[[members]]", '[[members]]\npayee = "mine"', "changed after"),
     ],
 )
