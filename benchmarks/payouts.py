@@ -46,7 +46,7 @@ def wild_summaries(bench: Bench, name: str) -> dict[str, Summary]:
         "huge features": scaled(slice(summary.features), 1e6),
         "tiny features": scaled(slice(summary.features), 1e-6),
         "huge labels": scaled(slice(summary.features + 1, None), 1e6),
-        "huge row count": replace(summary, packed=1e4 * summary.packed, tally=10**4 * summary.tally),
+        "huge row count": replace(summary, packed=1e4 * summary.packed, tally=10**4 * summary.tally, source=None),
         **bench.summaries({"one input": (X[:1].repeat(len(y), 0), y), "one label": (X, np.full_like(y, y[0]))}),
     }
 

@@ -43,6 +43,9 @@ def summarise(
     preview: Annotated[bool, typer.Option("--preview", help="Only show what would leave the site.")] = False,
     inputs: Annotated[list[str] | None, opt.list_option("The keys of the inputs in dict batches.")] = None,
     target: BatchKey = None,
+    patient: Annotated[
+        str | None, typer.Option(help="The column, array or key of the patient ids.", metavar="COLUMN")
+    ] = None,
     task: opt.TaskOption = None,
     features: Features = FEATURES,
     node_config: NodeConfig = "",
@@ -66,9 +69,11 @@ def summarise(
         relayed = _learners_in(learners) if learners else []
         if learners and not method:
             method = "data-oob"
-        source, load = model_and_loader(model, data, schema, items(columns), node_config, method)
+        source, load = model_and_loader(model, data, schema, items(columns), node_config, method, patient)
         chosen = method_named(method) if method else method_for_model(source)
-        recipe = Recipe(source, inputs=_input_keys(inputs), target=target, task=task, features=features)
+        recipe = Recipe(
+            source, inputs=_input_keys(inputs), target=target, task=task, features=features, patient=patient
+        )
         lines = reply_file(settings, period, chosen, Holdings(recipe, load), out, relayed)
         heading = f"{out} holds:" if out else "Nothing was sent or logged. This would leave:"
         typer.echo("\n  ".join([heading, *lines]))

@@ -47,6 +47,10 @@ Tables = Annotated[
 Columns = Annotated[list[str] | None, list_option("The names of the columns, for files without a header.")]
 SchemaOption = Annotated[Path | None, typer.Option(help="A schema, in place of --target and the like.", metavar="FILE")]
 PARTY = typer.Option(help="The column that names the hospital. Without it, each file is one.", metavar="COLUMN")
+Patient = Annotated[
+    str | None,
+    typer.Option(help="The column of patient ids. By default, one with a name such as patient_id.", metavar="COLUMN"),
+]
 Target = Annotated[str | None, typer.Option(help="The column to predict.", metavar="COLUMN")]
 Predictors = Annotated[list[str] | None, list_option("The columns to learn from. By default, all others.")]
 # Many people call a table's columns features. They get the option's name, where Typer would say "No such option".

@@ -15,6 +15,7 @@ def read_tables(
     paths: list[Path],
     *,
     party: str | None = None,
+    patient: str | None = None,
     target: str | None,
     predictors: list[str] | None,
     exclude: list[str] | None,
@@ -31,6 +32,7 @@ def read_tables(
 
     roles = Roles(
         party=party,
+        patient=patient,
         target=target,
         predictors=items(predictors),
         exclude=items(exclude),

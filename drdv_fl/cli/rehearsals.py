@@ -45,6 +45,7 @@ def simulate(
     tables: opt.Tables,
     out: Annotated[Path, opt.OUT],
     party: Annotated[str | None, opt.PARTY] = None,
+    patient: opt.Patient = None,
     target: opt.Target = None,
     budget: Annotated[str | None, opt.BUDGET] = None,
     currency: Annotated[str | None, opt.CURRENCY] = None,
@@ -74,6 +75,7 @@ def simulate(
         table = read_tables(
             tables,
             party=party,
+            patient=patient,
             target=target,
             predictors=predictors,
             exclude=exclude,
@@ -108,6 +110,7 @@ def stress(
     tables: opt.Tables,
     target: opt.Target = None,
     party: Annotated[str | None, opt.PARTY] = None,
+    patient: opt.Patient = None,
     budget: opt.Budget = "500000",
     currency: opt.Currency = "EUR",
     out: Annotated[Path | None, typer.Option(help="A folder for stress.csv.", metavar="DIR")] = None,
@@ -148,6 +151,7 @@ def stress(
         table = read_tables(
             tables,
             party=party,
+            patient=patient,
             target=target,
             predictors=predictors,
             exclude=exclude,
@@ -157,7 +161,7 @@ def stress(
             columns=columns,
             schema=schema,
         )
-        consortium = Consortium.of(table)
+        consortium = Consortium.of(table).with_one_row_each(seed)
         del table  # its text takes more memory than the arrays do
         hospitals = HospitalOptions(
             split=split,

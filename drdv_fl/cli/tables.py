@@ -55,6 +55,7 @@ def schema(
     target: opt.Target = None,
     out: opt.NewFile = Path("schema.toml"),
     party: Annotated[str | None, opt.PARTY] = None,
+    patient: opt.Patient = None,
     predictors: opt.Predictors = None,
     _features: opt.RefusedFeatures = None,
     exclude: opt.Exclude = None,
@@ -72,6 +73,7 @@ def schema(
         table = read_tables(
             tables,
             party=party,
+            patient=patient,
             target=target,
             predictors=predictors,
             exclude=exclude,
@@ -91,6 +93,7 @@ def check(
     tables: opt.Tables,
     schema: Annotated[Path, typer.Option(help="The consortium's schema.", metavar="FILE")],
     party: Annotated[str | None, opt.PARTY] = None,
+    patient: opt.Patient = None,
     allow_leak: opt.AllowLeak = None,
     columns: opt.Columns = None,
 ) -> None:
@@ -101,7 +104,8 @@ def check(
         from drdv_fl.tables.prepared import Roles, prepare
         from drdv_fl.tables.schema import Schema
 
-        roles = Roles(party, None, allow_leak=items(allow_leak), columns=items(columns), schema=Schema.load(schema))
+        agreed = Schema.load(schema)
+        roles = Roles(party, None, patient, allow_leak=items(allow_leak), columns=items(columns), schema=agreed)
         with only_errors("drdv_fl"):  # each warning is a finding too
             table = prepare(tables, roles)
         found = findings(table)

@@ -28,7 +28,13 @@ def imported(reference: str) -> Any:
 
 
 def model_and_loader(
-    model: str | None, data: str, schema: Path | None, columns: list[str], node_config: str, method: str | None
+    model: str | None,
+    data: str,
+    schema: Path | None,
+    columns: list[str],
+    node_config: str,
+    method: str | None,
+    patient: str | None,
 ) -> tuple[Any, Callable[[], Any]]:
     """Resolve the options of `drdv-fl summarise` of the same names.
 
@@ -44,7 +50,7 @@ def model_and_loader(
         from drdv_fl.tables.schema import Schema
 
         agreed = Schema.load(schema)
-        load = partial(agreed.read, data, columns)
+        load = partial(agreed.read, data, columns, patient=patient)
         if model:
             return imported(model), load
         if method == "data-oob":
@@ -54,13 +60,13 @@ def model_and_loader(
         raise InputError(f"To read {data!r} as a table, name the consortium's --schema.")
     if model is None:
         raise InputError("Name the model with --model, or give a table's --schema.")
-    return imported(model), _loader(data, node_config)
+    return imported(model), _loader(data, node_config, patient)
 
 
-def _loader(data: str, node_config: str) -> Callable[[], Any]:
+def _loader(data: str, node_config: str, patient: str | None) -> Callable[[], Any]:
     """A function of a Flower app gets a Context with that node config, so the same code serves both routes."""
     if data.lower().endswith(".npz"):
-        return partial(_load_npz, data)
+        return partial(_load_npz, data, patient)
     load: Callable[..., Any] = imported(data)
     parameters = inspect.signature(load).parameters.values()
     if all(parameter.default is not parameter.empty for parameter in parameters):
@@ -74,9 +80,11 @@ def _loader(data: str, node_config: str) -> Callable[[], Any]:
     return partial(load, context)
 
 
-def _load_npz(path: str) -> tuple[Any, Any]:
+def _load_npz(path: str, patient: str | None) -> tuple[Any, ...]:
+    """X and y, and the ids in the array that `patient` names, or else in one named "patients"."""
     try:
         with np.load(path, allow_pickle=False) as arrays:
-            return arrays["X"], arrays["y"]
+            ids = [patient] if patient else sorted({"patients"} & set(arrays))
+            return tuple(arrays[name] for name in ("X", "y", *ids))
     except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path!r} must hold the plain arrays X and y, as numpy.savez writes them: {error}") from error

@@ -20,7 +20,7 @@ class Flag(StrEnum):
     # The party declines.
     FAILED = "failed", "Its app raised an error or crashed. The cause is in the party's own log."
     NO_ROWS = "no-rows", "It has no rows."
-    TOO_FEW_ROWS = "too-few-rows", "It has too few rows to send a summary that protects its patients."
+    TOO_FEW_ROWS = "too-few-rows", "It has too few patients to send a summary that protects them."
     TOO_FEW_CASES = "too-few-cases", "So few of its labels differ from the rest that a summary would expose them."
     NOT_FINITE = "not-finite", "Its data, gradients or summary hold NaN or infinite values."
     WRONG_SHAPE = "wrong-shape", "Its data or summary has the wrong shape."
@@ -37,7 +37,7 @@ class Flag(StrEnum):
     DECLINED = "declined", "It chose not to send a summary."
     ROWS_CHANGED = (
         "rows-changed",
-        "Its rows differ so little from those of an earlier summary that both would expose some.",
+        "Its patients differ so little from those of an earlier summary that both would expose some.",
     )
     UNPINNED_WEIGHTS = "unpinned-weights", "The model's pretrained weights are not those that the roster pins."
     NOT_OPTED_IN = "not-opted-in", "It does not send summaries at the trained weights."

@@ -37,6 +37,7 @@ def contribute(
     data: Callable[[Context], Any],
     inputs: Keys = None,
     target: str | None = None,
+    patient: str | None = None,
     task: Task | None = None,
     features: int = limits.FEATURES,
     batch_size: int = BATCH_ROWS,
@@ -58,7 +59,8 @@ def contribute(
         bagging model of scikit-learn's, which is fitted as a copy.
     data : callable
         From the node's Context to `(X, y)`, a Dataset, a DataLoader, or a pair of loaders whose first one trains.
-    inputs, target, task, features, batch_size, device
+        If a patient can have several rows, add their ids, as in `value_parties`.
+    inputs, target, patient, task, features, batch_size, device
         As in `value_parties`.
     rehearsal : bool
         Whether a node without keys may answer a rehearsal, whose summaries the server can unblind.
@@ -71,7 +73,7 @@ def contribute(
     """
     if not callable(data):
         raise InputError(f"data must be a function of the node's Context, got a {type(data).__name__}.")
-    recipe = Recipe(model, inputs, target, task, features, batch_size, device)
+    recipe = Recipe(model, inputs, target, task, features, batch_size, device, patient)
     if isinstance(model, nn.Module):
         # Training may load the server's weights into this very instance, and those must never be used here.
         recipe = replace(recipe, model=copy_model(model))

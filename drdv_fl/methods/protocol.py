@@ -11,12 +11,12 @@ from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.patients.tally import RowCounts
+from drdv_fl.patients.changes import RowCounts
 from drdv_fl.replies.content import Content
 from drdv_fl.replies.envelope import IdentityOf, Occasion
 from drdv_fl.rule.measurements import Consortium
 
-# Returns a party's data: (X, y), a Dataset or a DataLoader.
+# Returns a party's data: (X, y), (X, y, patient ids), a Dataset or a DataLoader.
 Load = Callable[[], Any]
 
 
@@ -38,7 +38,7 @@ class Party:
     roster
         None in a rehearsal.
     min_rows, min_leaf
-        The fewest rows that may stand behind a reply, and behind a leaf of a tree.
+        The fewest patients that may stand behind a reply, and behind a leaf of a tree.
     row_counts
         If there is one, the method counts in it every row that it uses.
     notes

@@ -8,7 +8,7 @@ from drdv_fl.definitions.limits import FEATURES, MAX_FEATURES, MIN_FEATURES, Tas
 from drdv_fl.features.model import check_model_source
 from drdv_fl.methods.registry import is_bagged
 from drdv_fl.numerics.arrays import Device
-from drdv_fl.patients.batches import Keys
+from drdv_fl.patients.batches import BatchKeys, Keys
 
 BATCH_ROWS = 512
 
@@ -24,6 +24,11 @@ class Recipe:
     features: int = FEATURES
     batch_size: int = BATCH_ROWS
     device: Device = "auto"
+    patient: str | None = None
+
+    @property
+    def keys(self) -> BatchKeys:
+        return BatchKeys(self.inputs, self.target, self.patient)
 
     def __post_init__(self) -> None:
         if not is_bagged(self.model):

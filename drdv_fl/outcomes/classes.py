@@ -1,6 +1,5 @@
 """What two classes and many classes have in common: each class is a column of 0 and 1, its indicator."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,15 +11,16 @@ from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
-from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_OUTPUTS, MIN_CLASS_ROWS, Task
+from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_OUTPUTS, Task
 from drdv_fl.definitions.rule_constants import RULE
-from drdv_fl.numerics.arrays import HOST
 from drdv_fl.outcomes.outcome import Labels, varying_columns
 from drdv_fl.outcomes.reading import TEXT_KINDS, checked_labels
+from drdv_fl.patients.census import too_few
+from drdv_fl.patients.hashing import text_hashes
 
 
 class ClassColumns:
-    """The `LabelColumns` of classes. A row is withheld until its class has `MIN_CLASS_ROWS` rows to hide it among.
+    """The `LabelColumns` of classes.
 
     Parameters
     ----------
@@ -28,30 +28,26 @@ class ClassColumns:
         If given, integer labels must number the outputs of a model with that many. One output stands for two classes.
     """
 
+    has_classes = True
+
     def __init__(self, outputs: int | None) -> None:
         self._outputs = outputs
-        self._counts: Counter[str] = Counter()  # in order of first appearance, which is that of the columns
-        self._withheld: list[Tensor] = []  # the carried tensors of the withheld rows, and last each row's column
+        self._seen: set[str] = set()  # those that are withheld too
+        self._column_of: dict[str, int] = {}
 
-    def admit(self, carried: list[Tensor], labels: NDArray[Any]) -> tuple[list[Tensor], Tensor]:
-        tensors = [*carried, self._count(labels)]
-        if self._withheld:
-            tensors = [torch.cat(pair) for pair in zip(self._withheld, tensors, strict=True)]
-            self._withheld = []
-        class_sizes = torch.tensor(list(self._counts.values()), device=HOST)
-        ready = class_sizes[tensors[-1]] >= MIN_CLASS_ROWS
-        if not ready.all():
-            self._withheld = [tensor[~ready] for tensor in tensors]
-            tensors = [tensor[ready] for tensor in tensors]
-        *admitted, columns = tensors
-        indicators = torch.eye(len(self._counts), dtype=torch.float64, device=HOST)
-        return admitted, indicators[columns]
+    def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
+        names, codes = self._names(labels)
+        return text_hashes(names)[codes]
+
+    def add(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> Tensor:
+        names, codes = self._names(labels)
+        columns = np.array([self._column_of.setdefault(name, len(self._column_of)) for name in names])
+        return torch.from_numpy(np.eye(len(self._column_of))[columns[codes]])
 
     def finish(self) -> tuple[tuple[str, ...], list[int]]:
         # Sorted by name, since the order of first appearance would give away the first rows' labels.
-        names = sorted(name for name, count in self._counts.items() if count >= MIN_CLASS_ROWS)
-        columns = list(self._counts)
-        return tuple(names), [columns.index(name) for name in names]
+        names = sorted(self._column_of)
+        return tuple(names), [self._column_of[name] for name in names]
 
     def rare(self) -> dict[int, float]:
         return {}
@@ -64,20 +60,17 @@ class ClassColumns:
             )
         return torch.from_numpy(np.eye(len(names))[codes])
 
-    def _count(self, labels: NDArray[Any]) -> Tensor:
-        """Add a batch to the counts of the classes, and give the position of each row's column, (rows,)."""
-        distinct, codes, counts = np.unique(self._one_a_row(labels), return_inverse=True, return_counts=True)
+    def _names(self, labels: NDArray[Any]) -> tuple[list[str], NDArray[np.intp]]:
+        """The names of a batch's classes, and each row's position among them, (rows,)."""
+        distinct, codes = np.unique(self._one_a_row(labels), return_inverse=True)
         names = [str(label) for label in distinct.tolist()]
-        self._counts.update(dict(zip(names, counts.tolist(), strict=True)))
-        longest_name = max(map(len, self._counts))
-        if len(self._counts) > MAX_OUTPUTS or longest_name > MAX_NAME_LENGTH:
+        self._seen.update(names)
+        if len(self._seen) > MAX_OUTPUTS or max(map(len, names)) > MAX_NAME_LENGTH:
             raise PartyError(
                 Flag.BAD_LABELS,
                 f"There may be at most {MAX_OUTPUTS} classes, with names of at most {MAX_NAME_LENGTH} characters.",
             )
-        column_of = {name: position for position, name in enumerate(self._counts)}
-        columns = np.array([column_of[name] for name in names])
-        return torch.from_numpy(columns[codes])
+        return names, codes
 
     def _one_a_row(self, labels: NDArray[Any]) -> NDArray[Any]:
         """Each row's class as text or as an integer, (rows,)."""
@@ -115,13 +108,14 @@ class ClassReply:
     def positions(self, classes: Sequence[str]) -> list[int]:
         return [classes.index(name) for name in self.names]
 
-    def possible_sums(self, gram: Tensor) -> Tensor:
-        # Each row is in exactly one class, so the counts add up to the rows and Y'Y has them on its diagonal.
-        rows = gram[0, 0]
+    def possible_sums(self, gram: Tensor, weighted: Tensor) -> Tensor:
+        # Each row is in exactly one class, so the counts add up to the patients and Y'Y has them on its diagonal.
+        patients = gram[0, 0]
         counts = gram[0, 1:]
-        whole = (counts == counts.round()).all()
-        disjoint = (gram[1:, 1:] == counts.diag()).all()
-        return whole & disjoint & (counts.sum() == rows)
+        rounding = RULE.rounded_axis * patients * weighted
+        whole = (counts == counts.round()).all() | weighted
+        disjoint = ((gram[1:, 1:] - counts.diag()).abs() <= rounding).all()
+        return whole & disjoint & ((counts.sum() - patients).abs() <= rounding)
 
     def possible_moments(self, means: NDArray[np.float64], total_variance: float) -> bool:
         # Each row's indicators add up to 1, and so do their squares.
@@ -188,9 +182,8 @@ class SimulatedClasses:
             return None
         return y >= self.outputs - max(1, self.outputs // 5)
 
-    def withheld_rows(self, y: NDArray[Any]) -> int:
-        counts = np.bincount(y)
-        return int(counts[counts < MIN_CLASS_ROWS].sum())
+    def withheld_rows(self, y: NDArray[Any], weights: NDArray[np.float64]) -> int:
+        return int(too_few(np.bincount(y, weights))[y].sum())
 
 
 def numbered_classes(y: NDArray[Any]) -> tuple[NDArray[np.intp], int]:

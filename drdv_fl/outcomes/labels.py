@@ -24,7 +24,7 @@ def label_columns(first: NDArray[Any], task: Task | None, outputs: int) -> Label
     Parameters
     ----------
     first : (rows,) or (rows, labels a row)
-        The labels of the first batch. They are looked at here, and must still be admitted.
+        The labels of the first batch. They are looked at here, and must still be added.
     task : "regression", "classification" or None
         With None, the type of the labels decides.
     outputs : int
@@ -39,16 +39,18 @@ def label_matrix(y: Any, task: Task | None) -> Tensor:
     return columns_for(labels, task, outputs=None).matrix(labels)
 
 
-def check_row_count(used: int, seen: int, min_rows: int) -> None:
-    """Raise PartyError if, of the `seen` rows, fewer than `min_rows` can be `used`. Log any that are withheld."""
-    if used < max(min_rows, 1):
+def check_patient_count(patients: int, used: int, seen: int, min_rows: int) -> None:
+    """Raise PartyError if there are fewer than `min_rows` `patients` in the `used` ones of the `seen` rows."""
+    if patients < max(min_rows, 1):
         raise PartyError(
             Flag.TOO_FEW_ROWS,
-            f"Only {used} of {seen} rows can be used, and a summary needs {min_rows}. "
-            f"Classes of fewer than {MIN_CLASS_ROWS} rows do not count.",
+            f"Only {patients} patients in {seen} rows can be used, and a summary needs {min_rows}. Classes of fewer "
+            f"than {MIN_CLASS_ROWS} patients do not count, and without patient ids the copies of a row count once.",
         )
     if used < seen:
-        log.info("Withholding %d rows, whose classes have fewer than %d rows.", seen - used, MIN_CLASS_ROWS)
+        log.info("Withholding %d rows, whose classes have fewer than %d patients.", seen - used, MIN_CLASS_ROWS)
+    if patients < used:
+        log.info("The %d rows that are used count as %d patients.", used, patients)
 
 
 def all_classes(held: Iterable[tuple[str, ...] | None]) -> tuple[str, ...]:

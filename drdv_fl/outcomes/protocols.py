@@ -11,31 +11,26 @@ from drdv_fl.definitions.limits import Task
 
 
 class LabelColumns(Protocol):
-    """Turns one party's labels into columns of numbers, batch by batch, and withholds what would single out a patient.
+    """Turns one party's labels into columns of numbers, batch by batch, and notes what would single out a patient.
 
-    Call `admit` on each batch, and then `finish` and `rare`.
+    Call `add` on each batch, and then `finish` and `rare`. The `labels` are (rows,) or (rows, labels a row).
     """
 
-    def admit(self, carried: list[Tensor], labels: NDArray[Any]) -> tuple[list[Tensor], Tensor]:
-        """Take a batch, and give the rows that may be used now. Some may be from earlier batches.
+    @property
+    def has_classes(self) -> bool:
+        """Whether rows with equal `keys` form a class, which is withheld if it has only a few patients."""
 
-        Parameters
-        ----------
-        carried : list of tensors, each (rows, ...)
-            Whatever belongs to each row, such as its features. It is withheld and released with the row's label.
-        labels : (rows,) or (rows, labels a row)
+    def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
+        """Check the labels, and give a hash of each row's, (rows,)."""
 
-        Returns
-        -------
-        carried : list of tensors, each (admitted rows, ...)
-        columns : float64 tensor, (admitted rows, columns so far)
-        """
+    def add(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> Tensor:
+        """The labels as float64 (rows, columns so far). Each row is the part `weights`, (rows,), of a patient."""
 
     def finish(self) -> tuple[tuple[str, ...] | None, list[int]]:
-        """The class names, or None if there are no classes, and the positions of the columns that may be sent."""
+        """The class names, or None if there are no classes, and the order in which the columns are sent."""
 
     def rare(self) -> dict[int, float]:
-        """By position, the usual value of each column that must be sent as a constant, since few rows differ."""
+        """By position, the usual value of each column that must be sent as a constant, since few patients differ."""
 
     def matrix(self, labels: NDArray[Any]) -> Tensor:
         """All of `labels` as float64 (rows, columns), with nothing withheld. It is for the party's own use only."""
@@ -67,8 +62,11 @@ class ReplyLabels(Protocol):
     def positions(self, classes: Sequence[str]) -> list[int]:
         """Where each of the reply's columns lies among those of a consortium that holds these `classes`."""
 
-    def possible_sums(self, gram: Tensor) -> Tensor:
-        """Whether such labels Y could give this Gram matrix of [1 | Y], as a bool tensor on its device, ()."""
+    def possible_sums(self, gram: Tensor, weighted: Tensor) -> Tensor:
+        """Whether such labels Y could give this Gram matrix of [1 | Y], as a bool tensor on its device, ().
+
+        `weighted`, (), says whether some rows count as a part of a patient.
+        """
 
     def possible_moments(self, means: NDArray[np.float64], total_variance: float) -> bool:
         """Whether such labels could have these `means`, (columns,), and this sum of the columns' variances."""
@@ -120,5 +118,5 @@ class SimulatedLabels(Protocol):
     def speciality(self, y: NDArray[Any]) -> NDArray[np.bool] | None:
         """The rows whose labels a specialist alone would hold, (rows,), or None if the others need every label."""
 
-    def withheld_rows(self, y: NDArray[Any]) -> int:
-        """How many rows a party with the labels `y` would withhold for privacy."""
+    def withheld_rows(self, y: NDArray[Any], weights: NDArray[np.float64]) -> int:
+        """How many rows a party would withhold for privacy, if each is the part `weights` of a patient."""

@@ -1,7 +1,9 @@
 """Labels that are numbers."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task
 from drdv_fl.outcomes.outcome import Labels, varying_columns
 from drdv_fl.outcomes.reading import TEXT_KINDS, checked_labels
+from drdv_fl.patients.census import too_few
+from drdv_fl.patients.hashing import combined
 
 STRATA = 5
 
@@ -51,62 +55,58 @@ class Regression:
 class RegressionColumns:
     """The `LabelColumns` of `width` numbers a row.
 
-    A column that is constant but for a few rows, such as a rare outcome stored as 0.0 and 1.0, would single out those
-    rows just as a small class does. It is sent as a constant, and the party declines if no other column varies.
+    A column that is constant but for a few patients, such as a rare outcome stored as 0.0 and 1.0, would single them
+    out just as a small class does. It is sent as a constant, and the party declines if no other column varies.
     """
+
+    has_classes = False
 
     def __init__(self, width: int) -> None:
         self._width = width
-        # If fewer than MIN_CLASS_ROWS rows differ from a column's usual value, one of that many first rows has it.
-        self._first_rows = np.empty((0, width))
-        self._later_differing = np.zeros((MIN_CLASS_ROWS, width), dtype=int)  # counted against each of the first rows
+        # The patients with each value, by column, for as long as the column may turn out to be nearly constant.
+        self._patients: dict[int, dict[float, float]] = {column: defaultdict(float) for column in range(width)}
         self._rows_sum_to_one = True
 
-    def admit(self, carried: list[Tensor], labels: NDArray[Any]) -> tuple[list[Tensor], Tensor]:
-        values = _numbers(labels)
-        if values.shape[1] != self._width:
-            raise PartyError(Flag.WRONG_SHAPE, "The number of labels in a row changes between batches.")
+    def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
+        # Each number is hashed as two halves, since single precision would make different labels equal.
+        halves = (self._numbers(labels) + 0.0).view(np.uint32).astype(np.uint64)  # -0 + 0 is 0
+        return reduce(combined, halves.T)
+
+    def add(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> Tensor:
+        values = self._numbers(labels)
         self._rows_sum_to_one &= np.allclose(values.sum(1), 1)
-        self._first_rows, later_rows = np.split(np.vstack([self._first_rows, values]), [MIN_CLASS_ROWS])
-        self._later_differing[: len(self._first_rows)] += self._count_differing(later_rows)
-        return carried, torch.from_numpy(values)
+        for column, patients in list(self._patients.items()):
+            distinct, codes = np.unique(values[:, column], return_inverse=True)
+            for value, weight in zip(distinct.tolist(), np.bincount(codes, weights).tolist(), strict=True):
+                patients[value] += weight
+            if not too_few(sum(patients.values()) - max(patients.values())):
+                del self._patients[column]
+        return torch.from_numpy(values)
 
     def finish(self) -> tuple[None, list[int]]:
-        if self.rare():
-            _, differing = self._usual_values()
-            nothing_else_varies = (differing < MIN_CLASS_ROWS).all()
-            # Where the columns add up to 1, the others would give a rare one away.
-            if nothing_else_varies or self._rows_sum_to_one:
-                raise PartyError(
-                    Flag.TOO_FEW_CASES,
-                    f"A label column is constant but for fewer than {MIN_CLASS_ROWS} rows. "
-                    "For classes, pass one label a row and task='classification', which withholds only those rows.",
-                )
+        nothing_else_varies = len(self._patients) == self._width
+        # Where the columns add up to 1, the others would give a rare one away.
+        if self.rare() and (nothing_else_varies or self._rows_sum_to_one):
+            raise PartyError(
+                Flag.TOO_FEW_CASES,
+                f"A label column is constant but for fewer than {MIN_CLASS_ROWS} patients. "
+                "For classes, pass one label a row and task='classification', which withholds only their rows.",
+            )
         return None, list(range(self._width))
 
     def rare(self) -> dict[int, float]:
-        usual, differing = self._usual_values()
-        return {column: float(usual[column]) for column, count in enumerate(differing) if 0 < count < MIN_CLASS_ROWS}
+        return {column: max(own, key=own.__getitem__) for column, own in self._patients.items() if len(own) > 1}
 
     def matrix(self, labels: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(_numbers(labels))
+        return torch.from_numpy(self._numbers(labels))
 
-    def _count_differing(self, rows: NDArray[np.float64]) -> NDArray[Any]:
-        """How many of `rows` differ from each of the first rows in each column, (first rows, columns)."""
-        return np.asarray((rows != self._first_rows[:, None]).sum(axis=1))
-
-    def _usual_values(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """In each column, the commonest of the first rows' values and how many rows differ from it, both (columns,)."""
-        differing = self._later_differing[: len(self._first_rows)] + self._count_differing(self._first_rows)
-        usual = self._first_rows[differing.argmin(0), np.arange(self._width)]
-        return usual, differing.min(0)
-
-
-def _numbers(labels: NDArray[Any]) -> NDArray[np.float64]:
-    labels = checked_labels(labels)
-    if labels.dtype.kind in TEXT_KINDS:
-        raise PartyError(Flag.BAD_LABELS, "task='regression' needs numeric labels, got text.")
-    return labels.astype(np.float64)
+    def _numbers(self, labels: NDArray[Any]) -> NDArray[np.float64]:
+        labels = checked_labels(labels)
+        if labels.dtype.kind in TEXT_KINDS:
+            raise PartyError(Flag.BAD_LABELS, "task='regression' needs numeric labels, got text.")
+        if labels.shape[1] != self._width:
+            raise PartyError(Flag.WRONG_SHAPE, "The number of labels in a row changes between batches.")
+        return labels.astype(np.float64, order="C")
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class RegressionReply:
     def positions(self, classes: Sequence[str]) -> list[int]:
         return list(range(self.columns))
 
-    def possible_sums(self, gram: Tensor) -> Tensor:
+    def possible_sums(self, gram: Tensor, weighted: Tensor) -> Tensor:
         return gram.new_ones((), dtype=torch.bool)
 
     def possible_moments(self, means: NDArray[np.float64], total_variance: float) -> bool:
@@ -180,5 +180,5 @@ class SimulatedRegression:
     def speciality(self, y: NDArray[Any]) -> NDArray[np.bool] | None:
         return None
 
-    def withheld_rows(self, y: NDArray[Any]) -> int:
+    def withheld_rows(self, y: NDArray[Any], weights: NDArray[np.float64]) -> int:
         return 0

@@ -1,1 +1,1 @@
-"""Reading a party's rows in batches, and counting them under a key."""
+"""Reading a party's rows in batches, and counting the patients among them."""

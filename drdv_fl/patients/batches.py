@@ -1,9 +1,10 @@
 """Whatever a party's loader returns, as batches that hold each of its rows once and in a fixed order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
@@ -11,31 +12,64 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, default_colla
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
+from drdv_fl.patients.hashing import Hashes, id_hashes
 from drdv_fl.patients.rereading import FirstReading
 from drdv_fl.patients.samplers import drawable_items
+from drdv_fl.tables.arrays import TableArrays
 
 # The entries of a dict batch that the model takes: one name, several names, or None if batches are not dicts.
 Keys = str | Sequence[str] | None
 
 
-def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iterator[tuple[Inputs, NDArray[Any]]]:
+class BatchKeys(NamedTuple):
+    """Where batches are dicts, the keys of the model's inputs, of the labels, and of any patient ids."""
+
+    inputs: Keys = None
+    target: str | None = None
+    patient: str | None = None
+
+
+class Batch(NamedTuple):
+    """Input rows, their labels, (rows, ...), and a hash of each one's patient id, (rows,), if the data has ids."""
+
+    rows: Inputs
+    labels: NDArray[Any]
+    patients: Hashes | None = None
+
+    def select(self, positions: NDArray[np.intp]) -> "Batch":
+        """The rows at these positions."""
+        patients = None if self.patients is None else self.patients[positions]
+        return Batch(self.rows[torch.from_numpy(positions)], self.labels[positions], patients)
+
+    def copy(self) -> "Batch":
+        """A batch that stays as it is when a loader fills the same buffer again."""
+        return Batch(self.rows.map(torch.clone), self.labels.copy(), self.patients)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """The rows of `batches` of equal shapes, in their order."""
+        by_input = zip(*(batch.rows.tensors for batch in batches), strict=True)
+        rows = Inputs(tuple(torch.cat(parts) for parts in by_input), batches[0].rows.keys)
+        ids = [batch.patients for batch in batches if batch.patients is not None]
+        return cls(rows, np.concatenate([batch.labels for batch in batches]), np.concatenate(ids) if ids else None)
+
+
+def read_batches(data: Any, keys: BatchKeys, size: int) -> Iterator[Batch]:
     """Read each of a party's rows once, in an order that no shuffling changes.
 
     Parameters
     ----------
-    data : (X, y), Dataset, DataLoader, or a list or tuple of Datasets or DataLoaders
+    data : (X, y), (X, y, patient ids), Dataset, DataLoader, or a list or tuple of Datasets or DataLoaders
         Of several, only the first is read, since that is the one that trains. X may be an array, or a tuple or a
         dict of arrays for a model with several inputs.
-    inputs, target
-        Where batches are dicts, the keys of the model's inputs and of the labels.
+    keys : BatchKeys
     size : int
         The rows in a batch. A loader whose items are whole batches keeps its own.
 
     Yields
     ------
-    rows : Inputs
-        Never empty.
-    labels : array, (rows, ...)
+    Batch
+        Never empty. Either all have patient ids or none has.
 
     Raises
     ------
@@ -45,13 +79,19 @@ def read_batches(data: Any, inputs: Keys, target: str | None, size: int) -> Iter
     """
     source = _raw_batches(data, size)
     if not isinstance(source, DataLoader):  # arrays in memory
-        yield from _parsed(source, inputs, target)
+        yield from _parsed(source, keys)
         return
     first_reading = FirstReading(stream=isinstance(source.dataset, IterableDataset))
-    for rows, labels in _parsed(source, inputs, target):
-        first_reading.add(rows)
-        yield rows, labels
-    first_reading.check(rows for rows, _ in _parsed(source, inputs, target))
+    for batch in _parsed(source, keys):
+        first_reading.add(batch.rows)
+        yield batch
+    first_reading.check(batch.rows for batch in _parsed(source, keys))
+
+
+def in_memory(data: Any) -> bool:
+    """Whether `data` is arrays, which cost nothing to read again."""
+    data = _training_part(data)
+    return isinstance(data, tuple | list) and len(data) in (2, 3)
 
 
 def has_own_collation(data: Any) -> bool:
@@ -62,16 +102,27 @@ def has_own_collation(data: Any) -> bool:
     return loader.batch_sampler is not None and loader.collate_fn is not default_collate
 
 
-def _parsed(batches: Iterable[Any], inputs: Keys, target: str | None) -> Iterator[tuple[Inputs, NDArray[Any]]]:
+def _parsed(batches: Iterable[Any], keys: BatchKeys) -> Iterator[Batch]:
+    has_ids = None if keys.patient is None else True  # unless a key asks for them, the first batch decides
     for batch in batches:
-        x, y = _split(batch, inputs, target)
+        x, y, *ids = _split(batch, keys)
+        if has_ids is None:
+            has_ids = bool(ids)
+        if has_ids != bool(ids):
+            raise PartyError(
+                Flag.WRONG_SHAPE,
+                "Every batch needs its patient ids: as the third part of (x, y, ids), or in a dict under the key that "
+                "patient= names.",
+            )
         if isinstance(x, list):  # a loader collates a tuple of inputs into a list
             x = tuple(x)
         rows = Inputs.of(x)
         labels = label_array(y)
-        _check_lengths(rows.tensors[0].shape, labels.shape)
+        patients = [label_array(part) for part in ids]
+        for array in (labels, *patients):
+            _check_lengths(rows.tensors[0].shape, array.shape)
         if len(rows):
-            yield rows, labels
+            yield Batch(rows, labels, *map(id_hashes, patients))
 
 
 def label_array(y: Any) -> NDArray[Any]:
@@ -84,16 +135,19 @@ def label_array(y: Any) -> NDArray[Any]:
 
 
 def _raw_batches(data: Any, size: int) -> Iterable[Any]:
-    """Batches in whatever form `data` gives them: pairs or dicts."""
+    """Batches in whatever form `data` gives them: tuples or dicts."""
+    if isinstance(data, TableArrays) and data.patients is not None:
+        data = (*data, data.patients)
+    if in_memory(data):
+        return _sliced(data[0], [_array(part) for part in data[1:]], size)
     data = _training_part(data)
-    if isinstance(data, tuple | list) and len(data) == 2:
-        return _sliced(data[0], _array(data[1]), size)
     if isinstance(data, DataLoader):
         return _without_shuffling(data, size)
     if _is_dataset(data):
         return DataLoader(data, batch_size=size)
     raise PartyError(
-        Flag.WRONG_SHAPE, f"The data must be (X, y), a Dataset or a DataLoader, got a {type(data).__name__}."
+        Flag.WRONG_SHAPE,
+        f"The data must be (X, y), (X, y, patient ids), a Dataset or a DataLoader, got a {type(data).__name__}.",
     )
 
 
@@ -103,16 +157,20 @@ def _training_part(data: Any) -> Any:
     return data[0] if several else data
 
 
-def _sliced(X: Any, y: Any, size: int) -> Iterator[tuple[Any, Any]]:
-    """Batches of arrays that are in memory. The inputs of each are a dict if X is one, and otherwise a tuple."""
+def _sliced(X: Any, others: list[Any], size: int) -> Iterator[tuple[Any, ...]]:
+    """Batches of arrays that are in memory: X, and the `others`, which are the labels and perhaps the patient ids.
+
+    The inputs of each are a dict if X is one, and otherwise a tuple.
+    """
+    y = others[0]
     arrays = [_array(part) for part in _separate_inputs(X, y)]
-    for array in arrays:
+    for array in (*arrays, *others):
         _check_lengths(array.shape, y.shape)
     for start in range(0, len(y), size):
         rows = slice(start, start + size)
         parts = tuple(array[rows] for array in arrays)
         x = dict(zip(X, parts, strict=True)) if isinstance(X, Mapping) else parts
-        yield x, y[rows]
+        yield x, *(array[rows] for array in others)
 
 
 def _separate_inputs(X: Any, y: Any) -> Iterable[Any]:
@@ -136,25 +194,29 @@ def _without_shuffling(loader: DataLoader[Any], size: int) -> DataLoader[Any]:
     return DataLoader(loader.dataset, batch_size=batch_size, sampler=rows, collate_fn=loader.collate_fn)
 
 
-def _split(batch: Any, inputs: Keys, target: str | None) -> tuple[Any, Any]:
-    """One batch as its inputs and its labels."""
+def _split(batch: Any, keys: BatchKeys) -> Sequence[Any]:
+    """One batch as its inputs, its labels and, if it has them, its patient ids."""
     if isinstance(batch, Mapping):
-        return _split_dict(batch, inputs, target)
-    if not isinstance(batch, tuple | list) or len(batch) != 2:
-        raise PartyError(Flag.WRONG_SHAPE, "Each batch must be a dict, or a pair: (x, y) or ((x1, x2), y).")
-    return batch[0], batch[1]
+        return _split_dict(batch, keys)
+    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+        raise PartyError(
+            Flag.WRONG_SHAPE, "Each batch must be a dict, a pair such as (x, y) or ((x1, x2), y), or (x, y, ids)."
+        )
+    return batch
 
 
-def _split_dict(batch: Mapping[Any, Any], inputs: Keys, target: str | None) -> tuple[Any, Any]:
-    keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
-    if not all(key in batch for key in (*keys, target)):
+def _split_dict(batch: Mapping[Any, Any], keys: BatchKeys) -> Sequence[Any]:
+    inputs, target, patient = keys
+    input_keys = [inputs] if inputs is None or isinstance(inputs, str) else inputs
+    others = [target] if patient is None else [target, patient]
+    if not all(key in batch for key in (*input_keys, *others)):
         raise PartyError(
             Flag.WRONG_SHAPE,
-            f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target= "
-            f"(got {inputs!r} and {target!r}).",
+            f"The batches are dicts with keys {list(batch)}. Name them with inputs= and target=, and any ids with "
+            f"patient= (got {inputs!r}, {target!r} and {patient!r}).",
         )
-    x = batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in keys}
-    return x, batch[target]
+    x = batch[inputs] if isinstance(inputs, str) else {key: batch[key] for key in input_keys}
+    return x, *(batch[key] for key in others)
 
 
 def _array(values: Any) -> Any:
@@ -169,5 +231,6 @@ def _check_lengths(inputs: tuple[int, ...], labels: tuple[int, ...]) -> None:
     if not inputs or inputs[:1] != labels[:1]:
         raise PartyError(
             Flag.WRONG_SHAPE,
-            f"Each input row needs one label, got inputs of shape {tuple(inputs)} and labels of {tuple(labels)}.",
+            f"Each input row needs one label, and one patient id if any has, got the shapes {tuple(inputs)} and "
+            f"{tuple(labels)}.",
         )

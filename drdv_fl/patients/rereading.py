@@ -7,12 +7,11 @@ would defeat the rule against two summaries of nearly the same patients.
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.patients.tally import row_hashes
+from drdv_fl.patients.hashing import Hashes, input_hashes
 
 REREAD_ROWS = 256
 
@@ -22,13 +21,13 @@ class FirstReading:
 
     def __init__(self, stream: bool) -> None:
         self._stream = stream
-        self._hashes: list[NDArray[np.uint64]] = []
+        self._hashes: list[Hashes] = []
         self._rows = 0
 
     def add(self, rows: Inputs) -> None:
         """Note the next batch."""
         if self._stream or self._rows < REREAD_ROWS:
-            self._hashes.append(_hashes(rows))
+            self._hashes.append(input_hashes(rows.tensors))
         self._rows += len(rows)
 
     def check(self, second_reading: Iterable[Inputs]) -> None:
@@ -38,7 +37,7 @@ class FirstReading:
         seen = np.concatenate(self._hashes)
         reread = 0
         for rows in second_reading:
-            if not np.isin(_hashes(rows), seen).all():
+            if not np.isin(input_hashes(rows.tensors), seen).all():
                 raise PartyError(
                     Flag.RANDOM_ROWS,
                     "Reading the data twice gave different rows. For the valuation, return a Dataset of the training "
@@ -47,8 +46,3 @@ class FirstReading:
             reread += len(rows)
             if reread >= REREAD_ROWS:
                 return
-
-
-def _hashes(rows: Inputs) -> NDArray[np.uint64]:
-    each = [row_hashes(tensor, b"reread" + b"+" * position) for position, tensor in enumerate(rows.tensors)]
-    return np.asarray(np.bitwise_xor.reduce(each))

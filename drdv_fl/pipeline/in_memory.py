@@ -65,6 +65,7 @@ def value_parties(
     task: Task | None = None,
     inputs: Keys = None,
     target: str | None = None,
+    patient: str | None = None,
     features: int = FEATURES,
     batch_size: int = BATCH_ROWS,
     min_rows: int = MIN_ROWS,
@@ -79,15 +80,16 @@ def value_parties(
         A network's instance keeps its weights; a factory is called under the seed. A bagged model of scikit-learn's
         is valued by Data-OOB, as in `value_bagged`.
     parties : mapping
-        From each party's name to `(X, y)`, a Dataset or a DataLoader.
+        From each party's name to `(X, y)`, a Dataset or a DataLoader. If a patient can have several rows, add each
+        row's patient id: `(X, y, ids)`, or a Dataset of `(x, y, id)`.
     task : "regression", "classification" or None
         By default floats are regression, and bools, text and integers that fit the model's outputs are classes.
-    inputs, target : str or None
-        The keys to read, if batches are dicts. `inputs` may be several.
+    inputs, target, patient : str or None
+        The keys to read, if batches are dicts. `inputs` may be several, and `patient` is that of the ids.
     features : int
         The size of the gradient sketch.
     min_rows : int
-        A party with fewer rows is listed, not valued.
+        A party with fewer patients is listed, not valued.
     coalitions : int
         The values of whole parties, should they be read, are exact up to this many coalitions and sampled beyond.
 
@@ -96,7 +98,7 @@ def value_parties(
     ConsortiumError
         If fewer than two parties are usable. Otherwise a party that fails is flagged, and its cause is logged.
     """
-    recipe = Recipe(model, inputs, target, task, features, batch_size, device)
+    recipe = Recipe(model, inputs, target, task, features, batch_size, device, patient)
     rehearsal = Rehearsal(method_for_model(model), recipe, seed, min_rows, coalitions=coalitions)
     valuation, _ = _value_all(rehearsal, parties)
     return valuation
@@ -114,6 +116,7 @@ def value_bagged(
     seed: int = 0,
     inputs: Keys = None,
     target: str | None = None,
+    patient: str | None = None,
     min_rows: int = MIN_ROWS,
     min_leaf: int = MIN_LEAF_ROWS,
     coalitions: int = COALITIONS,
@@ -121,12 +124,12 @@ def value_bagged(
 ) -> BaggedResult:
     """Value each party by Data-OOB, as a Flower rehearsal with the same seed would, and unite their models.
 
-    Each party fits a copy of `model`, a forest or a bagging model of scikit-learn's, with at least `min_leaf` rows in
-    a leaf. The rest is as in `value_parties`.
+    Each party fits a copy of `model`, a forest or a bagging model of scikit-learn's, with at least `min_leaf` patients
+    in a leaf. The rest is as in `value_parties`.
     """
     from drdv_fl.methods.bagged.learners.union import Union  # only a bagged model pays for importing scikit-learn
 
-    recipe = Recipe(model, inputs, target, device=device)
+    recipe = Recipe(model, inputs, target, device=device, patient=patient)
     rehearsal = Rehearsal(method_named("data-oob"), recipe, seed, min_rows, min_leaf, coalitions)
     valuation, fitted = _value_all(rehearsal, parties)
     return BaggedResult(valuation, Union({name: fitted[name].ensemble for name in valuation.judges}))

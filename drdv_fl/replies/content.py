@@ -1,16 +1,46 @@
 """What a reply can hold: a description in JSON, and little-endian arrays."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from drdv_fl.definitions.limits import TALLY_CELLS
-from drdv_fl.storage.documents import Record
+from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_ROWS, TALLY_CELLS
+from drdv_fl.storage.documents import ClassName, Record
+from drdv_fl.tables.arrays import TableArrays
+
+if TYPE_CHECKING:
+    from drdv_fl.patients.tally import Tally
 
 KIND_PREFIX = "drdv-fl "
 TALLY_BYTES = 4 * TALLY_CELLS
+MAX_LACKING = 50
+
+
+class Source(Record):
+    """The rows in which a site counted the patients of its reply."""
+
+    rows: int = Field(ge=1, le=MAX_ROWS)
+    distinct: int = Field(ge=1, le=MAX_ROWS)  # those in the tally, which counts the copies of a patient's row once
+    lacking: tuple[ClassName, ...] = Field(default=(), max_length=MAX_LACKING)  # columns of the schema
+
+    @classmethod
+    def of(cls, tally: "Tally", data: object) -> "Source":
+        """From the `tally` of the rows that were used, and the `data` that the site's loader returned."""
+        lacking = data.lacking if isinstance(data, TableArrays) else ()
+        names = tuple(name[:MAX_NAME_LENGTH] for name in lacking[:MAX_LACKING])
+        return cls(rows=tally.rows, distinct=tally.distinct, lacking=names)
+
+    @classmethod
+    def or_plain(cls, source: "Source | None", patients: float) -> "Source":
+        """A reply of an earlier version has no source, and each of its rows counted as a patient."""
+        return source or cls(rows=round(patients), distinct=round(patients))
+
+    def holds(self, patients: float) -> bool:
+        """Whether that many patients can be in these rows."""
+        return patients <= self.distinct <= self.rows
 
 
 class Content(Protocol):
@@ -18,8 +48,9 @@ class Content(Protocol):
 
     Attributes
     ----------
-    NAME, VERSION
-        Of the stored format. The name is also that of the step in which the server asks for it.
+    NAME, VERSIONS
+        Of the stored format. The name is also that of the step in which the server asks for it. All the versions are
+        read, and the last is written.
     LAYOUT
         The description, which is validated before any array is read.
     MAX_BYTES
@@ -27,7 +58,7 @@ class Content(Protocol):
     """
 
     NAME: ClassVar[str]
-    VERSION: ClassVar[int]
+    VERSIONS: ClassVar[tuple[int, ...]]
     LAYOUT: ClassVar[type[Record]]
     MAX_BYTES: ClassVar[int]
 
@@ -63,15 +94,21 @@ def classes_fit(classes: tuple[str, ...] | None, outputs: int) -> bool:
 
 
 def describe_rows(
-    rows: int, classes: tuple[str, ...] | None, means: Sequence[float], spreads: Sequence[float]
+    patients: int,
+    source: Source | None,
+    classes: tuple[str, ...] | None,
+    means: Sequence[float],
+    spreads: Sequence[float],
 ) -> list[str]:
     """What a reply discloses of a party's rows, from the mean and the standard deviation of each label column."""
     if classes is None:
         labels = [f"mean {mean:.6g}, standard deviation {x:.6g}" for mean, x in zip(means, spreads, strict=True)]
     else:
-        labels = [f"{name!r} in {rows * mean:,.0f} rows" for name, mean in zip(classes, means, strict=True)]
+        labels = [f"{name!r} in {patients * x:,.0f} patients" for name, x in zip(classes, means, strict=True)]
+    source = Source.or_plain(source, patients)
     return [
-        f"Rows: {rows:,}",
+        f"Patients: {patients:,}. Rows: {source.rows:,}, or {source.distinct:,} without copies",
+        *(f"Its table lacks the column {name!r}" for name in source.lacking),
         f"Labels: {'; '.join(labels)}",
         f"A keyed tally of the rows, which shows how many another party has too: {TALLY_CELLS:,} counts",
     ]

@@ -60,7 +60,7 @@ def sign_reply(content: Content | Flag, key: PrivateKey, occasion: Occasion) -> 
         kind, version = REFUSAL
         described, arrays = content, b""
     else:
-        kind, version = KIND_PREFIX + content.NAME, content.VERSION
+        kind, version = KIND_PREFIX + content.NAME, content.VERSIONS[-1]
         described, arrays = content.to_wire()
     header = _Header[Any](kind=kind, version=version, party=key.name, occasion=occasion, content=described)
     line = header.model_dump_json().encode()
@@ -84,10 +84,11 @@ def open_reply(reply: bytes, identity_of: IdentityOf, occasion: Occasion | None,
     """
     if len(reply) > max_bytes(form):
         raise PartyError(Flag.MALFORMED, "The reply is too large.")
-    wanted = f"{KIND_PREFIX}{form.NAME} of version {form.VERSION}"
+    wanted = f"{KIND_PREFIX}{form.NAME} of version {form.VERSIONS[-1]} or earlier"
     header, end = _read_header(reply, form.LAYOUT, wanted)
     refuses = isinstance(header.content, Flag)
-    if (header.kind, header.version) != (REFUSAL if refuses else (KIND_PREFIX + form.NAME, form.VERSION)):
+    known = [REFUSAL] if refuses else [(KIND_PREFIX + form.NAME, version) for version in form.VERSIONS]
+    if (header.kind, header.version) not in known:
         raise PartyError(Flag.MALFORMED, f"The reply is not a {wanted}.")
 
     signer = identity_of(header.party)

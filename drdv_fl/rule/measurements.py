@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -10,6 +10,9 @@ from torch import Tensor
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.outcomes.outcome import Labels, Outcome
 from drdv_fl.rule.games import Estimate
+
+if TYPE_CHECKING:
+    from drdv_fl.replies.content import Source
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,11 @@ class Consortium:
     names
         In an order that their replies set, so that no result depends on names or on arrival.
     labels
-        With each party's rows divided by its `repeats`.
-    rows, repeats
-        The rows in its reply, and how many times they seem to occur in it. That is 1 unless it is beyond chance.
+        With each party's patients divided by its `repeats`.
+    patients, repeats
+        The patients in its reply, and how many times they seem to occur in it. That is 1 unless it is beyond chance.
+    sources
+        The rows in which it counted them.
     shared : (parties, parties)
         The rows that two parties both hold, and 0 unless that is beyond chance.
     outlying
@@ -90,7 +95,8 @@ class Consortium:
 
     names: list[str]
     labels: Labels
-    rows: Tensor
+    patients: Tensor
+    sources: Sequence["Source"]
     repeats: Tensor
     shared: Tensor
     outlying: Mapping[int, Flag]

@@ -41,6 +41,7 @@ def value_consortium(
     helps = by_name(judges, found.helps(helped), ())
     shared = by_name(names, consortium.shared, ())
     neutral = payout.information / payout.information.sum()
+    sources = dict(zip(names, consortium.sources, strict=True))
     flags = {name: (flag,) for name, flag in refused.items()} | dict(zip(names, payout.flags, strict=True))
     return Valuation(
         shares=by_name(names, payout.paid, 0.0),
@@ -54,8 +55,9 @@ def value_consortium(
         deviation=at_positions(consortium.deviation),
         helps={name: dict(zip(helped_names, row, strict=False)) for name, row in helps.items()},
         agreement=at_positions(payout.agreement),
-        rows=by_name(names, consortium.rows.long(), 0),
-        patients=by_name(names, consortium.rows.long(), 0),
+        rows=dict.fromkeys(everyone, 0) | {name: source.rows for name, source in sources.items()},
+        patients=by_name(names, consortium.patients.long(), 0),
+        lacking={name: sources[name].lacking for name in sorted(sources) if sources[name].lacking},
         counted_rows=by_name(names, consortium.labels.rows),
         overlaps={
             name: {other: round(count) for other, count in zip(names, counts, strict=False) if count}

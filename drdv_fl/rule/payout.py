@@ -54,9 +54,10 @@ def pay_out(consortium: Consortium, generator: np.random.Generator) -> Payout:
         pool = [party for party in pool if party not in doubts]
         scores = _score(consortium, pool)
 
-    shared = consortium.shared[pool].sum(1) / consortium.rows[pool]
+    distinct = consortium.patients.new_tensor([consortium.sources[party].distinct for party in pool])
+    shared = consortium.shared[pool].sum(1) / distinct
     holds = hold(scores.rates, scores.expected, scores.contributions.unexplained, consortium.repeats[pool], shared)
-    information = scores.outcome.information(replace(consortium.labels, rows=consortium.rows))
+    information = scores.outcome.information(replace(consortium.labels, rows=consortium.patients))
     earned = information / information.sum()
     pot = earned[pool].sum()
     earned[pool] = pot * holds.earned

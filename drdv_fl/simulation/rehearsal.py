@@ -44,7 +44,7 @@ def rehearse(
     rounds : int
         The rounds of FedAvg for which a network is trained. A bagged model has none.
     min_rows : int
-        A party with fewer usable rows declines.
+        A party with fewer usable patients declines.
     progress : callable
         Called with the name of a stage, the steps that are done and the steps that it has.
     **recording
@@ -83,7 +83,7 @@ def _grid(
 
     def rows(context: Context) -> tuple[NDArray[Any], ...]:
         progress(int(context.node_config["partition-id"]), len(consortium.parties))
-        return _node_rows(consortium, context)
+        return consortium.data(str(context.node_config[NAME]))
 
     nodes: dict[str, Any] = {name: {MIN_ROWS: min_rows} for name in consortium.parties}
     return InProcessGrid(contribute(app, model=model, data=rows, rehearsal=True), nodes)

@@ -8,15 +8,16 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.identity.keys import Identity
 from drdv_fl.ledger.book import period_key
 from drdv_fl.ledger.signed import sha256
+from drdv_fl.patients.changes import Arrays, few_changed
 from drdv_fl.replies.content import C, Content
 from drdv_fl.replies.envelope import Occasion, open_reply
 from drdv_fl.site.log_location import LOG, remember_log
@@ -46,22 +47,24 @@ class Logbook:
         _, content = open_reply(path.read_bytes(), lambda _: self._owner, None, form)
         return None if isinstance(content, Flag) else content
 
-    def check_change(self, row_counts: NDArray[np.int64], min_rows: int) -> None:
-        """Two summaries of nearly the same rows would give away those that differ."""
+    def check_change(self, row_counts: Arrays, min_rows: int) -> None:
+        """Two summaries of nearly the same patients would give away those that differ."""
         for path in sorted(self.folder.glob("*.census")):
-            change = row_counts - np.load(path, allow_pickle=False)["counts"]
-            changed = max(change.clip(min=0).sum(), -change.clip(max=0).sum())  # the rows added, or those removed
-            if 0 < changed < min_rows:
+            with np.load(path, allow_pickle=False) as earlier:
+                changed = few_changed(row_counts, dict(earlier), min_rows)
+            if changed:
                 raise PartyError(
                     Flag.ROWS_CHANGED,
-                    f"Only {changed} rows differ from those of an earlier summary. Use the same rows as then, or "
-                    f"wait until at least {min_rows} have changed.",
+                    f"Only about {changed} patients differ from those of an earlier summary. Use the same rows as "
+                    f"then, or wait until at least {min_rows} have changed.",
                 )
 
-    def keep_row_counts(self, row_counts: NDArray[np.int64]) -> None:
+    def keep_row_counts(self, row_counts: Arrays) -> None:
         packed = io.BytesIO()
-        np.savez_compressed(packed, counts=row_counts)
-        self._keep(f"{sha256(row_counts.tobytes())[:16]}.census", packed.getvalue())
+        arrays: dict[str, Any] = {"version": np.array(2), **row_counts}
+        np.savez_compressed(packed, **arrays)
+        digest = sha256(row_counts["counts"].tobytes() + row_counts["patients"].tobytes())
+        self._keep(f"{digest[:16]}.census", packed.getvalue())
 
     def keep_for_recall(self, occasion: Occasion, form: type[Content], reply: bytes) -> None:
         self._keep(self.path(occasion, form.NAME).name, reply)

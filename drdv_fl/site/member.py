@@ -16,7 +16,7 @@ from drdv_fl.identity.roster import Roster, identities
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.protocol import Load, Membership, Method, Party, SharedModel
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.patients.tally import RowCounts
+from drdv_fl.patients.changes import RowCounts
 from drdv_fl.replies.content import Content
 from drdv_fl.replies.envelope import Occasion, sign_reply
 from drdv_fl.rewards.policy import RewardPolicy
@@ -126,9 +126,10 @@ class Member:
         content = question.method.answer(question.form, party, question.relayed)
         if self.logbook is None or row_counts is None:
             return content
-        self.logbook.check_change(row_counts.counts, self.site.min_rows)
+        counts = row_counts.arrays()
+        self.logbook.check_change(counts, self.site.min_rows)
         if remember:
-            self.logbook.keep_row_counts(row_counts.counts)
+            self.logbook.keep_row_counts(counts)
             if question.method.relayed is None:
                 self.logbook.keep_for_recall(occasion, question.form, sign_reply(content, self.key, occasion))
         return self.recall(question) or content  # another process may have answered first

@@ -29,9 +29,9 @@ class Site(Record):
     log : Path or None
         The folder in which it logs its replies. By default, beside the key.
     min_rows : int
-        The fewest rows for which it sends a summary, and the fewest that must change between two summaries.
+        The fewest patients for which it sends a summary, and the fewest that must change between two summaries.
     min_leaf : int
-        Under Data-OOB, the fewest distinct rows in a leaf of its trees.
+        Under Data-OOB, the fewest patients in a leaf of its trees.
     trained_weights : bool
         Whether it also sends summaries at the weights of a model in training.
     decline : bool

@@ -50,6 +50,10 @@ class Number(EditedRecord):
         """The number of columns of X that it fills."""
         return 2 if self.gaps else 1
 
+    def names(self, column: str) -> list[str]:
+        """What each of those stands for, if the table calls this `column`."""
+        return [column, f"{column} is missing"][: self.width]
+
     def read(self, cells: Cells) -> Column:
         """Parse the cells. Raises InputError at the first that is neither a number nor missing."""
         return read_column(cells, numeric=True)
@@ -75,6 +79,10 @@ class Categories(EditedRecord):
     def width(self) -> int:
         """The number of columns of X that it fills."""
         return len(self.categories)
+
+    def names(self, column: str) -> list[str]:
+        """What each of those stands for, if the table calls this `column`."""
+        return [f"{column} = {name}" for name in self.categories]
 
     def in_sorted_order(self) -> Self:
         """The same, with its columns of X in the order of the categories' names."""

@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.limits import MIN_ROWS
-from drdv_fl.tables.cells import FEW_VALUES, Column, read_text
+from drdv_fl.tables.cells import FEW_VALUES, Column
 from drdv_fl.tables.encodings import MAX_UNKNOWN, Categories, Encoding, Number
-from drdv_fl.tables.identifiers import is_patient_name
 from drdv_fl.tables.leaks import find_leaks
 from drdv_fl.tables.prepared import Prepared
 from drdv_fl.tables.scales import is_wild, mean_and_spread
@@ -50,11 +49,10 @@ def findings(table: Prepared) -> list[Finding]:
         own = {party: replace(column, codes=column.codes[rows]) for party, rows in parties.items()}
         found += _about_column(own, encoding, table.drafted)
 
-    patient_columns = filter(is_patient_name, table.sheet.columns)
-    patients = [read_text(table.sheet.completed([name], strict=False).cells(name)) for name in patient_columns]
     for party, rows in parties.items():
         columns = [replace(column, codes=column.codes[rows]) for column in table.columns.values()]
-        found += [Finding(party, advice) for advice in _repeats(patients, rows, columns, table.y[rows])]
+        if table.patients is None or (table.patients.numbers[rows] < 0).all():
+            found += [Finding(party, advice) for advice in _without_ids(table, columns, table.y[rows])]
         if len(rows) >= MIN_ROWS:
             suspects = [column for column in columns if column.name not in table.allowed_leaks]
             leaks = find_leaks(suspects, table.y[rows], table.schema.target.outputs)
@@ -147,20 +145,19 @@ def _about_categories(own: dict[str, Column], agreed: Categories | None) -> Iter
         )
 
 
-def _repeats(patients: list[Column], rows: NDArray[np.intp], columns: list[Column], y: NDArray[Any]) -> Iterator[str]:
-    """`patients` are the whole table's columns of patient ids. The others hold only the party's `rows`."""
-    for column in patients:
-        codes = column.codes[rows]
-        codes = codes[codes >= 0]
-        if (distinct := len(np.unique(codes))) < len(codes):
-            yield f"Column {column.name!r} shows {distinct:,} patients in {len(codes):,} rows. Keep one row for each."
-            return
+def _without_ids(table: Prepared, columns: list[Column], y: NDArray[Any]) -> Iterator[str]:
+    """For a party that has no patient ids. `columns` and `y` hold only its rows."""
+    if table.schema.patient:
+        yield f"Column {table.schema.patient!r} is absent or empty, so each row counts as a patient. Add the ids."
     cells = pd.DataFrame(dict(enumerate([y, *(column.codes for column in columns)])))
     repeated = int(pd.util.hash_pandas_object(cells, index=False).duplicated().sum())
     if repeated:
         chance_of_a_match = np.prod([np.square(cells[each].value_counts(normalize=True)).sum() for each in cells])
         if repeated > BEYOND_CHANCE * chance_of_a_match * len(y) ** 2 / 2:
-            yield f"Rows that equal an earlier one in every column used: {repeated:,}. Keep one row for each patient."
+            yield (
+                f"Rows that equal an earlier one in every column used: {repeated:,}. They may count once. If they are "
+                "different patients, add a column of patient ids."
+            )
 
 
 def _leak_advice(name: str, explained: float) -> str:

@@ -1,10 +1,11 @@
 """Files and a user's choice of columns as arrays, with a note on every choice that was made."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import InputError
@@ -14,6 +15,7 @@ from drdv_fl.tables.cells import Column, drop_missing, read_column
 from drdv_fl.tables.header import Header
 from drdv_fl.tables.leaks import refuse_leaks
 from drdv_fl.tables.parties import PartyRows, party_spellings, rows_by_column, rows_by_file
+from drdv_fl.tables.patient_ids import PatientIds, patient_ids
 from drdv_fl.tables.predictors import choose_predictors
 from drdv_fl.tables.schema import Schema
 from drdv_fl.tables.sheet import Sheet, read_sheet
@@ -30,6 +32,8 @@ class Roles:
         The column that names the hospital. With None, each file is a hospital.
     target : str or None
         The column to predict.
+    patient : str or None
+        The column of patient ids. With None, that of the schema, or one whose name says so.
     predictors : sequence of str
         The columns to learn from. If it is empty, all the other usable ones.
     exclude, allow_leak : sequence of str
@@ -45,6 +49,7 @@ class Roles:
 
     party: str | None
     target: str | None
+    patient: str | None = None
     predictors: Sequence[str] = ()
     exclude: Sequence[str] = ()
     allow_leak: Sequence[str] = ()
@@ -70,6 +75,7 @@ class Prepared:
         Integers from 0 for classes, or floats for regression.
     parties : dict of str to array of int
         The positions of each party's rows, in the order of the parties' names.
+    patients : PatientIds or None
     notes : list of str
         Sentences that tell the user which rows and columns are used, and how.
     drafted : bool
@@ -83,6 +89,7 @@ class Prepared:
     columns: dict[str, Column]
     y: NDArray[Any]
     parties: PartyRows
+    patients: PatientIds | None
     notes: list[str]
     drafted: bool
     allowed_leaks: Collection[str]
@@ -121,9 +128,21 @@ def prepare(paths: Sequence[Path], roles: Roles, shared: bool = False) -> Prepar
         raise InputError(f"No row has both {party!r} and {target!r}." if party else f"No row has {target!r}.")
 
     parties = rows_by_column(sheet.cells(party), spellings) if party else rows_by_file(sheet)
+    patients = _patients(sheet, party, target, roles)
     if roles.schema:
-        return _by_given_schema(sheet, parties, party, roles.schema, roles.allow_leak)
-    return _by_drafted_schema(sheet, parties, party, target, roles, shared)
+        table = _by_given_schema(sheet, parties, patients, party, roles.schema, roles.allow_leak)
+    else:
+        table = _by_drafted_schema(sheet, parties, patients, party, target, roles, shared)
+    return replace(table, notes=[*table.notes, patients.note(parties)]) if patients else table
+
+
+def _patients(sheet: Sheet, party: str | None, target: str, roles: Roles) -> PatientIds | None:
+    used = [*filter(None, [party]), target, *roles.predictors, *(roles.schema.features if roles.schema else ())]
+    if not roles.patient:
+        return patient_ids(sheet, roles.schema.patient if roles.schema else None, used)
+    if folded(roles.patient) in map(folded, used):
+        raise InputError(f"The patient column {roles.patient!r} cannot be the party, the target or a predictor too.")
+    return patient_ids(sheet, find_column(roles.patient, sheet.columns), used)
 
 
 def _target_name(roles: Roles) -> str:
@@ -137,18 +156,30 @@ def _target_name(roles: Roles) -> str:
 
 
 def _by_given_schema(
-    sheet: Sheet, parties: PartyRows, party: str | None, schema: Schema, allow_leak: Sequence[str]
+    sheet: Sheet,
+    parties: PartyRows,
+    patients: PatientIds | None,
+    party: str | None,
+    schema: Schema,
+    allow_leak: Sequence[str],
 ) -> Prepared:
     if party and folded(party) in map(folded, [schema.target.name, *schema.features]):
         raise InputError(f"The party column {party!r} cannot be in the schema too.")
     y = schema.target.labels(sheet.cells(schema.target.name))
     notes = [*sheet.notes(), f"Prepared by the schema {schema.fingerprint}."]
     allowed = {find_column(name, sheet.columns) for name in allow_leak}
-    return Prepared(sheet, schema, schema.columns(sheet), y, parties, notes, drafted=False, allowed_leaks=allowed)
+    columns = schema.columns(sheet)
+    return Prepared(sheet, schema, columns, y, parties, patients, notes, drafted=False, allowed_leaks=allowed)
 
 
 def _by_drafted_schema(
-    sheet: Sheet, parties: PartyRows, party: str | None, target_name: str, roles: Roles, shared: bool
+    sheet: Sheet,
+    parties: PartyRows,
+    patients: PatientIds | None,
+    party: str | None,
+    target_name: str,
+    roles: Roles,
+    shared: bool,
 ) -> Prepared:
     listed = {find_column(name, sheet.columns) for name in roles.predictors}
     excluded = {find_column(name, sheet.columns) for name in roles.exclude}
@@ -156,20 +187,38 @@ def _by_drafted_schema(
     if party == target_name or {party, target_name} & listed:
         raise InputError(f"The party column {party!r}, the target {target_name!r} and the predictors must all differ.")
 
-    target_cells = sheet.cells(target_name)
-    target_column = read_column(target_cells)
+    target_column = read_column(sheet.cells(target_name))
     target, target_note = choose_target(target_column, roles.task, roles.positive)
-    if shared:
+    notes = [*sheet.notes(), target_note]
+    patient = patients.column if patients else None
+    if shared and patients:  # what may be said of a value depends on how many patients have it
+        target = without_rare_classes(target, _once_a_patient(target_column, patients))
+        sheet, parties = _first_visits(sheet, parties, patients)
+        patients = None
+    elif shared:
         target = without_rare_classes(target, target_column)
-    candidates = sorted((listed or set(sheet.columns)) - excluded - {party, target_name}, key=folded)
+    candidates = sorted((listed or set(sheet.columns)) - excluded - {party, patient, target_name}, key=folded)
     predictors, predictor_notes = choose_predictors(
         sheet.completed(candidates), candidates, parties, user_listed=bool(listed), shared=shared
     )
-    y = target.labels(target_cells)
+    y = target.labels(sheet.cells(target_name))
 
     columns = {name: predictor.column for name, predictor in predictors.items()}
     refuse_leaks([column for name, column in columns.items() if name not in allowed_leaks], y, target.outputs)
 
-    schema = Schema(target=target, features={name: predictor.encoding for name, predictor in predictors.items()})
-    notes = [*sheet.notes(), target_note, *predictor_notes]
-    return Prepared(sheet, schema, columns, y, parties, notes, drafted=True, allowed_leaks=allowed_leaks)
+    features = {name: predictor.encoding for name, predictor in predictors.items()}
+    schema = Schema(patient=patient, target=target, features=features)
+    notes += predictor_notes
+    return Prepared(sheet, schema, columns, y, parties, patients, notes, drafted=True, allowed_leaks=allowed_leaks)
+
+
+def _once_a_patient(column: Column, patients: PatientIds) -> Column:
+    """`column` with each of a patient's values only once."""
+    return replace(column, codes=np.unique(np.column_stack([column.codes, patients.numbers]), axis=0)[:, 0])
+
+
+def _first_visits(sheet: Sheet, parties: PartyRows, patients: PatientIds) -> tuple[Sheet, PartyRows]:
+    first = patients.first_rows(parties)
+    positions = first.cumsum() - 1
+    own = {name: positions[rows[first[rows]]] for name, rows in parties.items()}
+    return sheet.without(~first, "the patient has an earlier row"), own

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.spelling import folded
+from drdv_fl.definitions.spelling import find_column, folded
 from drdv_fl.storage.documents import Document
 from drdv_fl.storage.files import PathLike
+from drdv_fl.tables.arrays import TableArrays
 from drdv_fl.tables.cells import Column, drop_missing
 from drdv_fl.tables.encodings import Categories, EditedRecord, Encoding, Number, Target
 from drdv_fl.tables.header import Header
 from drdv_fl.tables.models import network
+from drdv_fl.tables.patient_ids import patient_ids
 from drdv_fl.tables.sheet import Sheet, frame_sheet, read_sheet
 from drdv_fl.tables.sizes import MAX_COLUMNS
 
@@ -51,10 +53,13 @@ class Schema(EditedRecord, Document):
         The column to predict, and its classes if it has any.
     features : dict of str to Number or Categories
         The predictors by their columns' names, each with its encoding.
+    patient : str or None
+        The column of patient ids. Without it, a column with a name such as "patient_id" is taken for that.
     """
 
     kind: Literal["drdv-fl schema"] = "drdv-fl schema"
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
+    patient: str | None = None  # from version 3
     target: Target
     features: dict[str, Annotated[Encoding, BeforeValidator(_parse_encoding)]] = Field(
         min_length=1, max_length=MAX_COLUMNS
@@ -74,9 +79,9 @@ class Schema(EditedRecord, Document):
 
     @model_validator(mode="after")
     def _has_distinct_columns(self) -> Self:
-        names = [self.target.name, *self.features]
+        names = [self.target.name, *self.features, *filter(None, [self.patient])]
         if len(set(map(folded, names))) < len(names):
-            raise ValueError("the target and the features must all be different columns")
+            raise ValueError("the target, the features and the patient ids must all be different columns")
         return self
 
     @property
@@ -99,8 +104,8 @@ class Schema(EditedRecord, Document):
         return hashlib.sha256(repr(names + parts).encode()).hexdigest()
 
     def read(
-        self, table: PathLike | pd.DataFrame, columns: Sequence[str] = ()
-    ) -> tuple[NDArray[np.float32], NDArray[Any]]:
+        self, table: PathLike | pd.DataFrame, columns: Sequence[str] = (), *, patient: str | None = None
+    ) -> TableArrays:
         """Turn a party's table into arrays. Rows without a target are dropped, and the logger "drdv_fl" says how many.
 
         Parameters
@@ -109,9 +114,13 @@ class Schema(EditedRecord, Document):
             A CSV, TSV, gzipped, Parquet or xlsx file, or a table in memory. Columns not in the schema are ignored.
         columns : sequence of str
             The names of all the columns, for a file without a header.
+        patient : str or None
+            The column of patient ids, if this table has another name for it than the schema.
 
         Returns
         -------
+        A pair, which also carries the patient ids. A valuation must get it whole, and not X and y taken out of it.
+
         X : float32 array, shape (rows, inputs)
             The encoded predictors, in the order of their names.
         y : array, shape (rows,)
@@ -129,10 +138,16 @@ class Schema(EditedRecord, Document):
         sheet = drop_missing(sheet, self.target.name)
         log.info("%s", " ".join(sheet.notes()))
         X = self.encode(self.columns(sheet))
-        for file, names in sheet.lacking(self.features).items():
+        arrays = TableArrays((X, self.target.labels(sheet.cells(self.target.name))))
+        named = find_column(patient, sheet.columns) if patient else self.patient
+        ids = patient_ids(sheet, named, used=[self.target.name, *self.features])
+        arrays.patients = ids.numbers if ids else None
+        arrays.names = [part for name, x in self._sorted_encodings().items() for part in x.names(folded(name))]
+        wanted = [*self.features, named] if named and not ids else list(self.features)
+        for file, names in sheet.lacking(wanted).items():
             log.warning("%r lacks the columns %r, which count as missing.", file, names)
-        y = self.target.labels(sheet.cells(self.target.name))
-        return X, y
+            arrays.lacking = names
+        return arrays
 
     def columns(self, sheet: Sheet) -> dict[str, Column]:
         """Parse each predictor's cells, and check them against its encoding. An InputError lists all the problems."""

@@ -63,12 +63,12 @@ def test_every_outcome_is_held_to_this_contract():
 
 
 @pytest.mark.parametrize("batch_rows", [1, 7, 60])
-def test_a_site_admits_each_row_once_with_its_own_label_whatever_the_batches(y, simulated, batch_rows):
+def test_a_site_encodes_each_row_once_with_its_own_label_whatever_the_batches(y, simulated, batch_rows):
     columns = label_columns(y[:batch_rows], simulated.task, simulated.outputs)
     found = torch.zeros(len(y), simulated.outputs, dtype=torch.float64)
     for batch in torch.arange(len(y)).split(batch_rows):
-        (admitted,), values = columns.admit([batch], y[batch.numpy()])
-        found[admitted, : values.shape[1]] += values
+        values = columns.add(y[batch.numpy()], np.ones(len(batch)))
+        found[batch, : values.shape[1]] += values
     _, kept = columns.finish()
     assert found[:, kept].equal(label_matrix(y, simulated.task))
     assert columns.rare() == {}
@@ -83,14 +83,14 @@ def test_a_site_never_sends_a_label_that_only_a_few_rows_have(y, simulated):
         assert error.flag == "too-few-cases"
     else:
         assert summary.gram()[cases.FEATURES, cases.FEATURES] == len(y) - few
-        assert simulated.withheld_rows(rare) == few
+        assert simulated.withheld_rows(rare, np.ones(len(y))) == few
 
 
 def test_the_server_finds_honest_labels_possible_and_recovers_their_variances(y, simulated, summaries):
     reply = reply_labels(summaries[0])
     Y = label_matrix(y, simulated.task).numpy()
     total_variance = Y.var(0).sum()
-    assert reply.possible_sums(summaries[0].gram()[cases.FEATURES :, cases.FEATURES :])
+    assert reply.possible_sums(summaries[0].gram()[cases.FEATURES :, cases.FEATURES :], torch.tensor(False))
     assert reply.possible_moments(Y.mean(0), total_variance)
     assert reply.variances(Y.mean(0), total_variance**0.5) == pytest.approx(Y.var(0))
 
@@ -99,7 +99,7 @@ def test_the_server_finds_doubled_labels_possible_only_if_they_have_a_unit(y, si
     reply = reply_labels(summaries[0])
     doubled = 2 * label_matrix(y, simulated.task).numpy()
     block = torch.from_numpy(np.column_stack([np.ones(len(y)), doubled]))
-    assert bool(reply.possible_sums(block.T @ block)) == simulated.has_unit
+    assert bool(reply.possible_sums(block.T @ block, torch.tensor(True))) == simulated.has_unit
     assert reply.possible_moments(doubled.mean(0), doubled.var(0).sum()) == simulated.has_unit
     assert reply.has_unit == simulated.has_unit
 

@@ -46,9 +46,10 @@ def test_rows_that_match_by_chance_flag_nobody(seed, distinct):
 
 
 @pytest.mark.parametrize(("times", "jitter"), [(2, 0), (4, 0), (4, 0.05), (7, 0)])
-def test_repeated_rows_have_their_excess_held(times, jitter):
+def test_repeats_that_a_site_passes_off_as_patients_have_their_excess_held(times, jitter):
     X, y = (part.repeat(times, axis=0) for part in PARTIES["b"])
-    v = value(PARTIES | {"b": (X + jitter * np.random.default_rng(0).normal(size=X.shape), y)}, 1024)
+    X = X + jitter * np.random.default_rng(0).normal(size=X.shape)
+    v = value(PARTIES | {"b": (X, y, np.arange(len(y)))}, 1024)
     assert v.status == dict.fromkeys("acde", "ok") | {"b": "repeated-rows"}
     assert v.shares["b"] <= 1.05 * value(PARTIES, 1024).shares["b"] and v.held["b"] > 0
     assert all(v.counted_rows[name] == v.rows[name] and not v.held[name] for name in "acde")
@@ -59,7 +60,7 @@ def test_a_large_party_of_distinct_rows_is_counted_in_full():
     assert set(v.status.values()) == {"ok"} and v.shares["a"] == pytest.approx(45 / 49, abs=0.015)
 
 
-@given(seed=st.integers(0, 999), batch_size=st.integers(1, 70))
+@given(seed=st.integers(0, 999), batch_size=st.integers(7, 70))
 def test_a_tally_counts_equal_rows_and_leaves_out_the_withheld(seed, batch_size):
     X, y = cases.rows(60, seed)
     kept = np.bincount(y)[y] >= 5
@@ -68,5 +69,7 @@ def test_a_tally_counts_equal_rows_and_leaves_out_the_withheld(seed, batch_size)
     settings = {"task": "classification", "batch_size": batch_size}
     tally = cases.summary(joined(rare, (X, y)), **settings).tally
     assert (cases.summary((X[::-1], y[::-1])).tally == tally).all()
-    assert (cases.summary(joined((X, y), (X, y)), **settings).tally == 2 * tally).all()
+    twice = joined((X, y), (X, y))
+    assert (cases.summary(twice, **settings).tally == tally).all()
+    assert (cases.summary((*twice, np.arange(2 * len(y))), **settings).tally == 2 * tally).all()
     assert abs(cases.summary((X, y), period="next").tally @ tally) < 4

@@ -54,7 +54,7 @@ def test_a_summary_that_claims_a_thousand_times_its_rows_gains_nothing(rows):
     }
     own = summaries["e"]
     honest = cases.score(summaries)
-    v = cases.score(summaries | {"e": replace(own, packed=1000 * own.packed, tally=1000 * own.tally)})
+    v = cases.score(summaries | {"e": replace(own, packed=1000 * own.packed, tally=1000 * own.tally, source=None)})
     assert v.status["e"] == "repeated-rows" and v.shares["e"] < 1.05 * honest.shares["e"]
     assert misplaced({name: honest.shares[name] for name in "abcd"}, v.shares) < 0.02
 

@@ -110,7 +110,7 @@ def test_a_site_that_cannot_log_sends_nothing(ask, consortium):
 def test_version_1_of_the_log_still_guards(ask, consortium):
     stored = Path(__file__).parent / "version_1"
     shutil.copytree(stored, consortium, dirs_exist_ok=True)
-    assert ask((X[:100], Y[:100])) == next(stored.glob("a.key.sent/*.summary")).read_bytes()
+    assert matrix(ask((X[:100], Y[:100]))) == matrix(next(stored.glob("a.key.sent/*.summary")).read_bytes())
     assert ask((X[1:], Y[1:]), period="2028") is Flag.ROWS_CHANGED
 
 

@@ -71,7 +71,7 @@ SHUFFLED = np.random.default_rng(0).permutation(9000)[:240]
         ("akte", SHUFFLED + np.resize([900_000, 10_000, 30_000], 240)),
         ("akte", TABLE.sample(frac=1, random_state=0).groupby("hospital").cumcount()),
         ("Record No.", SHUFFLED),
-        ("patient_number", SHUFFLED % 100),
+        ("case_number", SHUFFLED % 100),
     ],
 )
 def test_a_record_number_is_left_out(read, name, numbers):
@@ -147,7 +147,6 @@ FAULTS = {
     "'age' has -1 in 8 of its rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, -1)),
     "'age' has 999 in 8 of its rows": TABLE.assign(age=TABLE.age.mask(ROWS % 30 == 0, 999)),
     "'age' has 6100, far from": TABLE.assign(age=TABLE.age.mask(ROWS == 0, 6100)),
-    "'patient_id' shows 40 patients in 80 rows": TABLE.assign(patient_id=np.where(ZURICH, ROWS // 6, ROWS + 999)),
     "equal an earlier one in every column used: 80": pd.concat([TABLE, TABLE[ZURICH]]).assign(
         lab=lambda x: SHUFFLED[x.index] / 7, bill=lambda x: SHUFFLED[::-1][x.index] / 3
     ),

@@ -84,10 +84,10 @@ def test_gzip_is_read(load):
 
 
 def test_what_is_dropped_is_said(load):
-    table = TABLE.assign(patient=ROWS, hospital=TABLE.hospital.mask(ROWS < 3), outcome=TABLE.outcome.mask(ROWS < 8))
+    table = TABLE.assign(record=ROWS, hospital=TABLE.hospital.mask(ROWS < 3), outcome=TABLE.outcome.mask(ROWS < 8))
     notes = " ".join(load(table).notes)
     assert "232 rows used. 3 rows dropped, since 'hospital' is missing. 5 rows dropped, since 'outcome'" in notes
-    assert "Left out, as identifiers: 'patient'" in notes
+    assert "Left out, as identifiers: 'record'" in notes
 
 
 def test_an_integer_target_with_many_values_needs_a_flag(load):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from drdv_fl.definitions.limits import MAX_BAGGED_PARTIES, MAX_ENSEMBLE_BYTES, MAX_JUDGED_ROWS, MAX_OUTPUTS, MAX_ROWS
-from drdv_fl.replies.content import TALLY_BYTES, classes_fit, describe_rows, join_arrays, split_arrays
+from drdv_fl.replies.content import TALLY_BYTES, Source, classes_fit, describe_rows, join_arrays, split_arrays
 from drdv_fl.storage.documents import ClassName, Hex32, Name, Record
 
 SEAL_BYTES = 64  # room for the nonce and the tag
@@ -23,7 +23,7 @@ class SealedLearners:
     """A party's ensemble, which only the holders of the consortium secret can open."""
 
     NAME: ClassVar[str] = "learners"
-    VERSION: ClassVar[int] = 1
+    VERSIONS: ClassVar[tuple[int, ...]] = (1,)
     LAYOUT: ClassVar[type[Record]] = LearnersLayout
     MAX_BYTES: ClassVar[int] = MAX_ENSEMBLE_BYTES + SEAL_BYTES
 
@@ -49,9 +49,10 @@ class JudgementLayout(Record):
     inputs: int
     outputs: int = Field(ge=1, le=MAX_OUTPUTS)
     classes: tuple[ClassName, ...] | None
-    rows: int = Field(ge=1, le=MAX_ROWS)
+    rows: int = Field(ge=1, le=MAX_ROWS)  # one for each patient
     repeats: float = Field(ge=1, le=MAX_ROWS)
     dimensions: float = Field(ge=1, le=MAX_OUTPUTS + 1)  # the effective number of independent label columns
+    source: Source | None = None  # from version 2
 
     @property
     def judged(self) -> int:
@@ -72,7 +73,7 @@ class Judgement:
     """
 
     NAME: ClassVar[str] = "judgement"
-    VERSION: ClassVar[int] = 1
+    VERSIONS: ClassVar[tuple[int, ...]] = (1, 2)
     LAYOUT: ClassVar[type[Record]] = JudgementLayout
     MAX_BYTES: ClassVar[int] = TALLY_BYTES + 8 * (MAX_BAGGED_PARTIES + 1) * (MAX_BAGGED_PARTIES + 1 + MAX_OUTPUTS)
 
@@ -100,7 +101,7 @@ class Judgement:
         # It holds only the sum of the label columns' variances.
         spreads = [float(self.gram[-1, -1] / layout.outputs) ** 0.5] * layout.outputs
         return [
-            *describe_rows(layout.rows, layout.classes, self.means[-1].tolist(), spreads),
+            *describe_rows(layout.rows, layout.source, layout.classes, self.means[-1].tolist(), spreads),
             f"Input columns: {layout.inputs:,}. How often a row seems to occur: {layout.repeats:.2f} times",
             f"The parties whose learners it ran: {', '.join(layout.models)}",
             f"Means and covariances of their predictions and the labels: {self.gram.size + self.means.size:,} numbers",

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from drdv_fl.definitions.limits import MAX_FEATURES, MAX_OUTPUTS, MIN_FEATURES
 from drdv_fl.definitions.rule_constants import RULE
-from drdv_fl.replies.content import TALLY_BYTES, classes_fit, describe_rows, join_arrays, split_arrays
+from drdv_fl.replies.content import TALLY_BYTES, Source, classes_fit, describe_rows, join_arrays, split_arrays
 from drdv_fl.storage.documents import ClassName, Hex32, Record
 
 
@@ -23,6 +23,7 @@ class SummaryLayout(Record):
     outputs: int = Field(ge=1, le=MAX_OUTPUTS)
     classes: tuple[ClassName, ...] | None
     recipe: Hex32
+    source: Source | None = None  # from version 3
 
 
 def triangle(width: int) -> int:
@@ -32,7 +33,7 @@ def triangle(width: int) -> int:
 
 @dataclass(frozen=True)
 class Summary:
-    """The Gram matrix of [Phi Q | 1 | Y] over a party's rows.
+    """The Gram matrix of [Phi Q | 1 | Y] over a party's rows, each weighted by the part of a patient that it is.
 
     Attributes
     ----------
@@ -46,10 +47,11 @@ class Summary:
         A keyed hash of the model and the settings. Only summaries with equal recipes can be compared.
     tally : int32 array of shape (TALLY_CELLS,)
         A keyed count sketch of the input rows, which shows how many two parties share.
+    source : Source or None
     """
 
     NAME: ClassVar[str] = "summary"
-    VERSION: ClassVar[int] = 2
+    VERSIONS: ClassVar[tuple[int, ...]] = (2, 3)
     LAYOUT: ClassVar[type[Record]] = SummaryLayout
     MAX_BYTES: ClassVar[int] = TALLY_BYTES + 8 * triangle(MAX_FEATURES + 1 + MAX_OUTPUTS)
 
@@ -59,6 +61,7 @@ class Summary:
     classes: tuple[str, ...] | None
     recipe: str
     tally: NDArray[np.int32]
+    source: Source | None = None
 
     @property
     def width(self) -> int:
@@ -87,11 +90,11 @@ class Summary:
 
     def describe(self) -> list[str]:
         corner = self.border()[self.features :]
-        rows = int(corner[0, 0])
-        means = corner[0, 1:] / rows
+        patients = int(corner[0, 0])
+        means = corner[0, 1:] / patients
         return [
             f"Keyed hash of the model: {self.recipe}",
-            *describe_rows(rows, self.classes, means.tolist(), label_spread(corner).tolist()),
+            *describe_rows(patients, self.source, self.classes, means.tolist(), label_spread(corner).tolist()),
             f"Sums of products of {self.features:,} blinded features and the labels: {len(self.packed):,} numbers",
         ]
 

@@ -97,7 +97,7 @@ def test_a_class_of_few_patients_is_withheld_however_often_they_are_repeated():
 @pytest.mark.parametrize("times", [1, 4])
 def test_no_leaf_has_fewer_distinct_rows_than_the_minimum(kind, times):
     X, y = (part.repeat(times, 0) for part in cases.noisy_parties([200])["a"])
-    _, model = fit(MODELS[kind], (X, y), min_leaf=7)
+    _, model = fit(MODELS[kind], (X, y, np.arange(len(y))), min_leaf=7)
     assert min(tree.tree_.n_node_samples.min() for tree in model.estimators_) >= 7 * times
     assert MODELS["forest"].min_samples_leaf == 1
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.methods.gradients.party import joining
+from drdv_fl.patients.batches import Batch
 
 
 @given(batches=st.lists(st.tuples(st.integers(1, 9), st.integers(1, 2)), max_size=12), wanted=st.integers(0, 20))
@@ -21,12 +22,12 @@ def test_every_row_keeps_its_place_and_its_label(batches, wanted):
             y[:] = np.arange(first, first + 9)
             first += count
             X[:] = torch.from_numpy(y)[:, None]
-            yield Inputs.of({"wide": X[:count, :width], "thin": -X[:count, 0]}), y[:count]
+            yield Batch(Inputs.of({"wide": X[:count, :width], "thin": -X[:count, 0]}), y[:count])
 
     with patch.object(joining, "rows_at_once", lambda *_: wanted):
         found = [
             (rows.keys, [x.tolist() for x in rows.tensors], labels.tolist())
-            for rows, labels in joining.join_batches(loader(), 16, torch.device("cpu"))
+            for rows, labels, _ in joining.join_batches(loader(), 16, torch.device("cpu"))
         ]
     widths = [width for count, width in batches for _ in range(count)]
     assert all(keys == ("thin", "wide") for keys, *_ in found)

@@ -95,7 +95,8 @@ def test_labels_without_signal_are_paid_by_information():
 )
 def test_degenerate_consortia_get_finite_shares_and_intervals(scale, model, labels, distinct, sizes):
     inputs = {name: X[np.arange(len(X)) % distinct] for name, (X, _) in cases.noisy_parties([*sizes, 60, 70]).items()}
-    v = value_parties(model, {name: (scale * X, labels(X)) for name, X in inputs.items()}, features=160)
+    parties = {name: (scale * X, labels(X), np.arange(len(X))) for name, X in inputs.items()}
+    v = value_parties(model, parties, features=160)
     assert math.fsum([*v.shares.values(), *v.held.values()]) == pytest.approx(1)
     assert all(0 <= low <= v.shares[name] <= high <= 1 for name, (low, high) in v.intervals.items())
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def bagged_task(model: Any) -> tuple[Any, Task]:
 
 
 def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ensemble, OutOfBag]:
-    """Fit a copy of `model`, with at least `min_leaf` distinct rows in each leaf. The same seed gives the same."""
+    """Fit a copy of `model`, with at least `min_leaf` patients in each leaf. The same seed gives the same."""
     rows = len(table.X)
     generator = np.random.default_rng(seed)
     judged = np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
@@ -57,18 +58,38 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
     leaf = max(min_leaf, min(round(min_leaf * copies.repeats), rows // 2))
     estimator = _constrained(clone(model), table, int(generator.integers(2**31)), leaf)
     try:
-        scalers, fitted = last_step(estimator.fit(table.X, table.y))
+        bag = _fit_on_draws(estimator, table, generator)
     except (ValueError, TypeError) as error:
         raise PartyError(Flag.BAD_MODEL, f"The model cannot be fitted: {error}") from error
 
-    bag = read_bag(fitted, rows)
+    scalers, fitted = last_step(estimator)
     # A learner is out of bag for a row only if it saw neither the row nor a copy, (judged, learners).
     usable = np.column_stack([~in_bag[copies.mates].any(1) for _, in_bag, _ in bag.members(rows)])
     ensemble = _portable(bag, scalers, table.layout, min_leaf)
     sample = table.X[judged[:CHECKED_ROWS]]
-    _check_same(ensemble, estimator.predict_proba if table.layout.classes else estimator.predict, sample)
+    predict = estimator.predict_proba if table.layout.classes else estimator.predict
+    first_draw = np.tile(np.arange(len(bag.learners)) < len(fitted.estimators_), (len(sample), 1))
+    _check_same(ensemble.predict(sample, first_draw), predict(sample))
     own = np.where(usable.any(1, keepdims=True), ensemble.predict(table.X[judged], usable), table.Y.mean(0))
     return ensemble, OutOfBag(judged, own, np.array(copies.repeats))
+
+
+def _fit_on_draws(estimator: Any, table: Table, generator: np.random.Generator) -> Bag:
+    """Divide the learners among the table's draws. `estimator` itself is left fitted with those of the first."""
+    last = last_step(estimator)[1]
+    draws = min(1 + len(table.others), last.n_estimators)
+    first, *counts = (len(part) for part in np.array_split(np.arange(last.n_estimators), draws))
+    last.set_params(n_estimators=first)
+    scalers, fitted = last_step(estimator.fit(table.X, table.labels(table.Y)))
+    bags = [read_bag(fitted, len(table.X))]
+    for count, (X, Y) in zip(counts, table.others, strict=False):
+        for scaler in scalers:
+            X = scaler.transform(X)
+        further = clone(fitted).set_params(n_estimators=count, random_state=int(generator.integers(2**31)))
+        bags.append(read_bag(further.fit(X, table.labels(Y)), len(X)))
+    learners = [learner for bag in bags for learner in bag.learners]
+    features = [columns for bag in bags for columns in bag.features or ()]
+    return Bag(learners, chain.from_iterable(bag.samples for bag in bags), features or None)
 
 
 def _constrained(estimator: Any, table: Table, seed: int, leaf: int) -> Any:
@@ -127,8 +148,7 @@ def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> En
         raise PartyError(Flag.BAD_MODEL, f"The other parties would refuse this model: {error}.") from error
 
 
-def _check_same(ensemble: Ensemble, predict: Callable[[Any], Any], X: NDArray[np.float32]) -> None:
-    """Refuse an ensemble that does not give on the rows `X` what the fitted model's `predict` does."""
-    expected = np.reshape(predict(X), (len(X), -1))
-    if not np.allclose(ensemble.predict(X), expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
+def _check_same(found: NDArray[Any], expected: NDArray[Any]) -> None:
+    """Refuse an ensemble that does not predict what the fitted model is `expected` to."""
+    if not np.allclose(found, np.reshape(expected, found.shape), rtol=0, atol=1e-3 * np.abs(expected).max()):
         raise PartyError(Flag.BAD_MODEL, "These learners predict in a way that cannot travel without pickle.")

@@ -39,7 +39,7 @@ class InProcess:
 
     def __init__(self, recipe: Recipe, secret: Secret, min_rows: int, min_leaf: int) -> None:
         self._model, self._task = bagged_task(recipe.model)
-        self._keys = recipe.inputs, recipe.target
+        self._keys = recipe.keys
         self._secret = secret
         self._min_rows = min_rows
         self._min_leaf = min_leaf

@@ -64,6 +64,7 @@ def judge(
         outputs=Y.shape[1],
         classes=classes or None,
         rows=len(table.X),
+        source=table.source,
         repeats=max(1.0, float(own.repeats)),
         # The participation ratio, trace(C)^2 / trace(C^2).
         dimensions=max(1.0, covariance.trace() ** 2 / (np.square(covariance).sum() or 1)),

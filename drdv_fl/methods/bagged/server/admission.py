@@ -10,6 +10,7 @@ from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.methods.bagged.judgement import Judgement, JudgementLayout
 from drdv_fl.outcomes.kinds import reply_labels
+from drdv_fl.replies.content import Source
 from drdv_fl.rule.admission import misfits, outlying_labels, require_two
 from drdv_fl.rule.tallies import tally_fits
 
@@ -72,7 +73,9 @@ def _fault(name: str, judgement: Judgement) -> Flag | None:
     gram = judgement.gram
     if not ((np.abs(gram) < LARGEST).all() and (np.abs(judgement.means) < LARGEST**0.5).all()):
         return Flag.NOT_FINITE
-    if name not in layout.models or round(layout.repeats) > layout.rows or not tally_fits(judgement.tally, layout.rows):
+    source = Source.or_plain(layout.source, layout.rows)
+    countable = round(layout.repeats) <= layout.rows and source.holds(layout.rows)
+    if name not in layout.models or not countable or not tally_fits(judgement.tally, source.distinct):
         return Flag.IMPOSSIBLE
     lowest = np.linalg.eigvalsh(gram)[0]
     if (gram != gram.T).any() or lowest < -RULE.rounded_axis * gram.trace() or gram.diagonal().min() < 0:

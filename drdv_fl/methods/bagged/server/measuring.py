@@ -15,6 +15,7 @@ from drdv_fl.methods.bagged.server.coalitions import play
 from drdv_fl.methods.bagged.server.explained import explained, recognised
 from drdv_fl.methods.bagged.server.panel import Panel
 from drdv_fl.outcomes.outcome import Labels, Outcome
+from drdv_fl.replies.content import Source
 from drdv_fl.rule.measurements import ClassMix, Consortium, Contributions, Correlations
 from drdv_fl.rule.peers import peers_quantile
 from drdv_fl.rule.tallies import equal_pairs, exact_copies, shared_rows
@@ -27,10 +28,12 @@ def measure(replies: Mapping[str, Judgement | Flag], device: torch.device) -> tu
     judgements = list(admission.judgements.values())
     panel = Panel.of(admission.judgements, device)
     rows = panel.labels.rows
+    sources = [Source.or_plain(judgement.layout.source, judgement.layout.rows) for judgement in judgements]
+    distinct = rows.new_tensor([source.distinct for source in sources])
     pairs = equal_pairs([judgement.tally for judgement in judgements], device)
-    shared = shared_rows(pairs, rows)
+    shared = shared_rows(pairs, distinct)
     copies = rows.new_tensor([judgement.layout.repeats for judgement in judgements])
-    repeats = _repeats(copies, exact_copies(pairs, rows))
+    repeats = _repeats(copies, exact_copies(pairs, distinct))
     panel = replace(
         panel,
         ran=panel.ran & (shared == 0),
@@ -43,7 +46,8 @@ def measure(replies: Mapping[str, Judgement | Flag], device: torch.device) -> tu
     consortium = Consortium(
         names=names,
         labels=panel.labels,
-        rows=rows,
+        patients=rows,
+        sources=sources,
         repeats=repeats,
         shared=shared,
         outlying=outlying,

@@ -11,9 +11,8 @@ from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
-from drdv_fl.methods.gradients.party.joining import Batch
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.patients.batches import has_own_collation, read_batches
+from drdv_fl.patients.batches import Batch, has_own_collation, read_batches
 
 LARGE_BATCH = 128
 SMALL_BATCH = 4
@@ -33,8 +32,7 @@ def padding_matters(data: Any, recipe: Recipe, features: Features) -> bool:
         return False
 
     def batches(size: int) -> Iterator[Inputs]:
-        # A loader may fill the same buffer again.
-        return (rows.map(torch.clone) for rows, _ in read_batches(data, recipe.inputs, recipe.target, size))
+        return (batch.copy().rows for batch in read_batches(data, recipe.keys, size))
 
     large = next(batches(LARGE_BATCH))
     again = next(batches(LARGE_BATCH))
@@ -53,9 +51,9 @@ def padding_matters(data: Any, recipe: Recipe, features: Features) -> bool:
 
 def unpadded_rows(data: Any, recipe: Recipe) -> Iterator[Batch]:
     """Each row as a batch of its own, next to others of its shape."""
-    single = ((rows.map(torch.clone), y.copy()) for rows, y in read_batches(data, recipe.inputs, recipe.target, 1))
+    single = (batch.copy() for batch in read_batches(data, recipe.keys, 1))
     while run := list(islice(single, SORTED_ROWS)):
-        yield from sorted(run, key=lambda batch: batch[0].shapes)
+        yield from sorted(run, key=lambda batch: batch.rows.shapes)
 
 
 def _all_among(some: Tensor, others: Tensor) -> bool:

@@ -10,7 +10,7 @@ STRIP_COLUMNS = {"cpu": 96, "cuda": 2048}  # by the type of device
 
 
 class RunningGram:
-    """The sum of z z' over the rows z = [features | 1 | labels] added so far, in float64.
+    """The weighted sum of z z' over the rows z = [features | 1 | labels] added so far, in float64.
 
     Its memory does not grow with the rows. It gains label columns when a new class appears, and earlier rows count as 0
     in those.
@@ -29,12 +29,14 @@ class RunningGram:
         # A single batch with fewer rows than features is kept as it is, since that is faster to rotate.
         self._only_batch: Tensor | None = None
 
-    def add(self, features: Tensor, labels: Tensor) -> None:
-        """Add a batch: `features` of shape (rows, features), and float64 `labels` of shape (rows, label columns)."""
+    def add(self, features: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
+        """Add a batch: `features`, (rows, features), float64 `labels`, (rows, columns), and `weights`, (rows,)."""
         batch = labels.new_empty(len(labels), self._features + 1 + labels.shape[1])
         batch[:, : self._features] = features
         batch[:, self._features] = 1
         batch[:, self._features + 1 :] = labels
+        if weights is not None:
+            batch *= weights.sqrt()[:, None]
 
         if self._only_batch is not None:
             self._accumulate(self._only_batch)

@@ -2,16 +2,12 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import groupby
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.numerics.arrays import batch_bytes
-
-Batch = tuple[Inputs, NDArray[Any]]  # input rows and their labels
+from drdv_fl.patients.batches import Batch
 
 CPU_BYTES = 2**23
 MAX_BYTES = 2**28  # also for a large card, since the rows are collected in the host's memory
@@ -32,28 +28,21 @@ def join_batches(batches: Iterable[Batch], features: int, device: torch.device) 
     for _, alike in groupby(batches, _format):
         pending: list[Batch] = []
         missing_rows = 0
-        for rows, labels in alike:
+        for batch in alike:
             if not pending:
-                missing_rows = rows_at_once(rows, features, device)
-            missing_rows -= len(rows)
+                missing_rows = rows_at_once(batch.rows, features, device)
+            missing_rows -= len(batch.rows)
             if missing_rows > 0:
-                pending.append((rows.map(torch.clone), labels.copy()))  # a loader may fill the same buffer again
+                pending.append(batch.copy())
             else:
-                yield _concatenated([*pending, (rows, labels)]) if pending else (rows, labels)
+                yield Batch.joined([*pending, batch]) if pending else batch
                 pending = []
         if pending:
-            yield _concatenated(pending)
+            yield Batch.joined(pending)
 
 
 def _format(batch: Batch) -> Hashable:
     """What two batches must have in common to be joined."""
-    rows, labels = batch
+    rows, labels, _ = batch
     types = tuple((tensor.dtype, tensor.device) for tensor in rows.tensors)
     return rows.keys, rows.shapes, types, labels.shape[1:], labels.dtype.kind
-
-
-def _concatenated(batches: list[Batch]) -> Batch:
-    inputs = [rows for rows, _ in batches]
-    by_input = zip(*(rows.tensors for rows in inputs), strict=True)
-    tensors = tuple(torch.cat(parts) for parts in by_input)
-    return Inputs(tensors, inputs[0].keys), np.concatenate([labels for _, labels in batches])

@@ -1,7 +1,9 @@
 """Streaming a party's rows into its summary."""
 
 import hmac
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any, cast
 
@@ -18,14 +20,18 @@ from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.gradients.party.collation import padding_matters, unpadded_rows
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import join_batches
+from drdv_fl.methods.gradients.party.sums import Sums
 from drdv_fl.methods.gradients.summary import Summary, pack
 from drdv_fl.methods.recipe import Recipe
 from drdv_fl.methods.registry import is_bagged
-from drdv_fl.numerics.arrays import resolve_device, to_device
+from drdv_fl.numerics.arrays import resolve_device
 from drdv_fl.numerics.randomness import seeded
-from drdv_fl.outcomes.labels import check_row_count, label_columns
-from drdv_fl.patients.batches import read_batches
-from drdv_fl.patients.tally import RowCounts, Tally
+from drdv_fl.outcomes.labels import check_patient_count, label_columns
+from drdv_fl.patients.batches import Batch, in_memory, read_batches
+from drdv_fl.patients.census import ROUNDING, Census, Weights
+from drdv_fl.patients.changes import RowCounts
+from drdv_fl.patients.tally import Tally
+from drdv_fl.replies.content import Source
 
 
 def network_of(recipe: Recipe) -> ModelSource | Kernel:
@@ -43,7 +49,7 @@ def summarise(
     min_rows: int = MIN_ROWS,
     row_counts: RowCounts | None = None,
 ) -> Summary:
-    """Read a party's rows batch by batch, and give their blinded summary. Memory does not grow with their number.
+    """Read a party's rows batch by batch, and give their blinded summary, in which each patient counts once.
 
     Parameters
     ----------
@@ -56,7 +62,7 @@ def summarise(
     period : str
         Each period has its own blinding and its own tally.
     min_rows : int
-        The party declines if fewer rows can be used.
+        The party declines if fewer patients can be used.
     row_counts : RowCounts or None
         If given, the rows that enter the summary are also counted in it.
 
@@ -66,45 +72,57 @@ def summarise(
         If the rows or the model cannot be used. Its flag says why.
     """
     size = recipe.features
-    tally = Tally(secret, period)
-    counters = [tally] if row_counts is None else [tally, row_counts]
-
     # Under a fixed seed, a loader that splits its rows at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
         device = resolve_device(recipe.device)
         data = load()
-        batches = read_batches(data, recipe.inputs, recipe.target, recipe.batch_size)
-        batches = join_batches(batches, size, device)
+        batches = join_batches(read_batches(data, recipe.keys, recipe.batch_size), size, device)
         first = next(batches, None)
         if first is None:
             raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-        first_rows, first_labels = first
-        features = Features(network_of(recipe), secret.seed("weights"), first_rows, size, secret.key("sketch"), device)
-        columns = label_columns(first_labels, recipe.task, features.gradients.outputs)
-        if padding_matters(data, recipe, features):
-            batches = join_batches(unpadded_rows(data, recipe), size, device)
-        else:
-            batches = chain([first], batches)
+        features = Features(network_of(recipe), secret.seed("weights"), first.rows, size, secret.key("sketch"), device)
+        new_columns = partial(label_columns, first.labels, recipe.task, features.gradients.outputs)
+        columns = new_columns()
+        unpadded = padding_matters(data, recipe, features)
 
-        gram = RunningGram(size, device)
-        seen = 0
-        for rows, labels in batches:
-            # A row's marks are withheld with it, so that a row which is not summarised is not counted either.
-            marks = [counter.marks(rows.tensors, labels) for counter in counters]
-            admitted, admitted_labels = columns.admit([features(rows), *marks], labels)
-            admitted_features, *admitted_marks = admitted
-            gram.add(admitted_features, to_device(admitted_labels, device))
-            for counter, own_marks in zip(counters, admitted_marks, strict=True):
-                counter.add(own_marks)
-            seen += len(rows)
+        def read() -> Iterator[Batch]:
+            parts = unpadded_rows(data, recipe) if unpadded else read_batches(data, recipe.keys, recipe.batch_size)
+            return join_batches(parts, size, device)
 
-    check_row_count(int(tally.counts.sum()), seen, min_rows)
-    classes, kept_columns = columns.finish()
-    blinded = gram.blinded(kept_columns, secret.key(f"blinding/{period}"))
+        def new_sums() -> Sums:
+            if row_counts is not None:
+                row_counts.start(data)
+            return Sums(features, new_columns(), RunningGram(size, device), Tally(secret, period), row_counts)
+
+        # A loader may be slow to read. Without ids its rows are mostly all different, and then one reading will do.
+        sums = None if in_memory(data) or first.patients is not None else new_sums()
+        census = Census(columns.has_classes)
+        for batch in read() if unpadded else chain([first], batches):
+            census.add(batch, columns.keys(batch.labels))
+            if sums is not None:
+                sums.add(batch, Weights())
+        weights = census.weights()
+        if sums is None or not weights.all_one:
+            sums = new_sums()
+            for batch in read():
+                sums.add(batch, weights)
+    if sums.seen != census.rows:
+        raise PartyError(
+            Flag.RANDOM_ROWS, f"The data had {census.rows:,} rows when it was first read, and then {sums.seen:,}."
+        )
+
+    tally = sums.tally
+    patients = math.floor(tally.patients + ROUNDING)
+    check_patient_count(patients, tally.rows, sums.seen, min_rows)
+    classes, order = sums.columns.finish()
+    blinded = sums.gram.blinded(order, secret.key(f"blinding/{period}"))
+    if patients != tally.rows:  # a sum of weights is not exactly whole
+        blinded *= patients / tally.patients
+        blinded[size, size] = patients
     _check_gradients(blinded, size)
-    _make_constant(blinded, size, columns.rare())
+    _make_constant(blinded, size, sums.columns.rare())
     recipe_hash = _fingerprint(features.gradients.net, secret, period)
-    return Summary(pack(blinded), size, len(kept_columns), classes, recipe_hash, tally.cells())
+    return Summary(pack(blinded), size, len(order), classes, recipe_hash, tally.cells(), Source.of(tally, data))
 
 
 def _check_gradients(gram: Tensor, features: int) -> None:

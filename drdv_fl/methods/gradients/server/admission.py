@@ -14,6 +14,7 @@ from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.methods.gradients.server.repeats import Fit
 from drdv_fl.methods.gradients.summary import Summary, label_spread, unpack
 from drdv_fl.outcomes.kinds import reply_labels
+from drdv_fl.replies.content import Source
 from drdv_fl.rule.admission import misfits, outlying_labels, require_two
 from drdv_fl.rule.tallies import tally_fits
 
@@ -88,8 +89,10 @@ def _fault(sizes: _Sizes, summary: Summary) -> Flag | None:
         return Flag.NOT_FINITE
     if sizes.rows == 0:
         return Flag.NO_ROWS
-    countable = 1 <= sizes.rows <= MAX_ROWS and sizes.rows.is_integer()
-    return None if sizes.possible and countable and tally_fits(summary.tally, sizes.rows) else Flag.IMPOSSIBLE
+    if not (sizes.possible and 1 <= sizes.rows <= MAX_ROWS and sizes.rows.is_integer()):
+        return Flag.IMPOSSIBLE
+    source = Source.or_plain(summary.source, sizes.rows)
+    return None if source.holds(sizes.rows) and tally_fits(summary.tally, source.distinct) else Flag.IMPOSSIBLE
 
 
 def _measure(summary: Summary, gram: Tensor) -> tuple[Tensor, Fit]:
@@ -102,7 +105,7 @@ def _measure(summary: Summary, gram: Tensor) -> tuple[Tensor, Fit]:
     labels = reply_labels(summary)
     label_gram = gram[d:, d:]
     spread = label_spread(label_gram).max() if labels.has_unit else torch.ones_like(rows)
-    labels_fit = labels.possible_sums(label_gram)
+    labels_fit = labels.possible_sums(label_gram, weighted=rows != (summary.source.rows if summary.source else rows))
     possible, fit = _factor(gram, d)
     return torch.stack([rows, norm, variance, spread, finite, labels_fit & possible]), fit
 

@@ -23,6 +23,7 @@ from drdv_fl.methods.gradients.summary import Summary
 from drdv_fl.numerics.arrays import free_bytes
 from drdv_fl.outcomes.kinds import outcome_for
 from drdv_fl.outcomes.outcome import Outcome
+from drdv_fl.replies.content import Source
 from drdv_fl.rule.measurements import Consortium, Contributions, Correlations
 from drdv_fl.rule.tallies import equal_pairs, exact_copies, shared_rows
 
@@ -34,23 +35,28 @@ def measure(replies: Mapping[str, Summary | Flag], device: torch.device) -> tupl
     summaries = list(admission.summaries.values())
     borders = Borders.of(summaries, device)
     rows = borders.labels.rows
+    sources = [Source.or_plain(summary.source, count) for summary, count in zip(summaries, rows.tolist(), strict=True)]
+    distinct = rows.new_tensor([source.distinct for source in sources])
     pairs = equal_pairs([summary.tally for summary in summaries], device)
 
     # An outlying party has all its pay held, and is no yardstick for the others.
     usual = [party for party, name in enumerate(names) if name not in admission.outlying]
     fits = [admission.fits[names[party]] for party in usual]
     repeats = torch.ones_like(rows)
-    repeats[usual] = count_repeats(fits, rows[usual], exact_copies(pairs[usual][:, usual], rows[usual]))
+    repeats[usual] = count_repeats(fits, rows[usual], exact_copies(pairs[usual][:, usual], distinct[usual]))
     measurer = _Measurer(summaries, borders, repeats, usual)
-    shared = shared_rows(pairs, rows)
+    shared = shared_rows(pairs, distinct)
     positions = torch.tensor(usual, device=device)
     among_usual = positions[:, None], positions
-    shared[among_usual] = shared[among_usual].maximum(measurer.jittered_copies())
+    rows_a_patient = (distinct / rows)[usual]
+    jittered = measurer.jittered_copies() * rows_a_patient.outer(rows_a_patient).sqrt()
+    shared[among_usual] = shared[among_usual].maximum(jittered)
     ridge, deviation = measurer.deviations()
     consortium = Consortium(
         names=names,
         labels=replace(borders.labels, rows=rows / repeats),
-        rows=rows,
+        patients=rows,
+        sources=sources,
         repeats=repeats,
         shared=shared,
         outlying={party: admission.outlying[name] for party, name in enumerate(names) if name in admission.outlying},
