@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS
@@ -52,7 +51,8 @@ class _Lookup:
 
     @classmethod
     def of(cls, keys: Hashes, values: Floats) -> "_Lookup":
-        return cls(keys[values != 1], values[values != 1])
+        keys, values = keys[values != 1], values[values != 1]
+        return cls(np.sort(keys), values[keys.argsort()])
 
     def __getitem__(self, keys: Hashes) -> Floats:
         if not len(self.keys):
@@ -96,42 +96,47 @@ class Census:
 
     def __init__(self, classes: bool, near: bool = True) -> None:
         self._classes = classes
-        self._inputs: list[Hashes] = []
-        self._labels: list[Hashes] = []
-        self._patients: list[Hashes] = []
+        # Unlike lists of arrays, these grow in place and need no copy to be joined.
+        self._inputs = bytearray()
+        self._labels = bytearray()
+        self._patients = bytearray()
         self._sample = ColumnSample()
         self._sketches = Sketches() if near else None
         self.rows = 0
 
     def add(self, batch: Batch, label_keys: Hashes) -> None:
         self.rows += len(label_keys)
-        self._inputs.append(input_hashes(batch.rows.tensors))
-        self._labels.append(label_keys)
+        inputs = input_hashes(batch.rows.tensors)
+        self._inputs += inputs.tobytes()
+        self._labels += label_keys.tobytes()
         if batch.patients is not None:
-            self._patients.append(batch.patients)
+            self._patients += batch.patients.tobytes()
             return
-        self._sample.add(batch.rows, self._inputs[-1])
+        self._sample.add(batch.rows, inputs)
         if self._sketches is not None:
             self._sketches.add(batch.rows)
 
     def weights(self) -> Weights:
         """With ids, a patient's rows share a weight of 1. Without them, so do the copies of a row."""
-        inputs, labels = (_drained(parts) for parts in (self._inputs, self._labels))
-        if self._patients:
-            return self._by_ids(inputs, labels, _drained(self._patients))
+        inputs, labels, ids = (np.frombuffer(kept, np.uint64) for kept in (self._inputs, self._labels, self._patients))
+        if len(ids):
+            return self._by_ids(inputs, labels, ids)
 
-        keys, first, sizes = np.unique(_row_keys(inputs, labels, None), return_index=True, return_counts=True)
-        inputs = inputs[first]
-        labels = labels[first]
-        classes, groups = np.unique(labels if self._classes else np.zeros_like(labels), return_inverse=True)
-        copies = copies_beyond_chance(inputs, labels, sizes, groups, self._sample)
+        keys = _row_keys(inputs, labels, None)
+        sizes = _occurrences(keys)
+        classes = np.unique(labels) if self._classes else np.array([2**64 - 1], np.uint64)  # or one group for all
+        groups = classes.searchsorted(labels).astype(np.uint16)
+        by_row = _Lookup()
+        if not sizes.all():
+            first = np.flatnonzero(sizes)
+            copies = copies_beyond_chance(inputs[first], labels[first], sizes[first], groups[first], self._sample)
+            by_row = _Lookup.of(keys[first], 1 / copies)
         parts = np.ones(len(classes))
         if self._sketches is not None:
-            parts = parts_that_count(self._sketches.rows(torch.from_numpy(first)), labels, groups)
-        by_row = _Lookup.of(keys, 1 / copies)
+            parts = parts_that_count(self._sketches.rows(), keys, labels, groups, sizes > 0)
         if not self._classes:
             return Weights(by_row, _Lookup(default=float(parts[0])))
-        patients = parts * np.bincount(groups, sizes / copies)
+        patients = parts * [by_row[keys[groups == group]].sum() for group in range(len(classes))]
         return Weights(by_row, _Lookup.of(classes, parts * ~too_few(patients)))
 
     def _by_ids(self, inputs: Hashes, labels: Hashes, ids: Hashes) -> Weights:
@@ -156,8 +161,14 @@ def too_few(patients: NDArray[Any] | float) -> NDArray[np.bool]:
     return np.asarray(patients < MIN_CLASS_ROWS - ROUNDING)
 
 
-def _drained(parts: list[Hashes]) -> Hashes:
-    """The parts as one array, which takes their place in memory."""
-    whole = np.concatenate(parts)
-    parts.clear()
-    return whole
+def _occurrences(keys: Hashes) -> NDArray[np.int32]:
+    """How often each key occurs, at the place where it first does, and 0 at its later places."""
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    del ordered
+    places = np.flatnonzero(np.isin(keys, repeated))
+    _, first, counts = np.unique(keys[places], return_index=True, return_counts=True)
+    sizes = np.ones(len(keys), np.int32)
+    sizes[places] = 0
+    sizes[places[first]] = counts
+    return sizes

@@ -50,7 +50,7 @@ class ColumnSample:
 
 
 def copies_beyond_chance(
-    inputs: Hashes, labels: Hashes, sizes: NDArray[np.intp], groups: NDArray[np.intp], sample: ColumnSample
+    inputs: Hashes, labels: Hashes, sizes: NDArray[np.int32], groups: NDArray[np.uint16], sample: ColumnSample
 ) -> NDArray[np.float64]:
     """How many times each distinct row was copied. It is 1 wherever chance explains the equal rows.
 
@@ -62,8 +62,6 @@ def copies_beyond_chance(
         Each group, such as a class, is judged on its own, since only one may have been oversampled.
     """
     copies = np.ones(len(sizes))
-    if (sizes == 1).all():
-        return copies
     _, input_of, labels_at_input = np.unique(inputs, return_inverse=True, return_counts=True)
     other_labels = labels_at_input[input_of] - 1
     label_of = np.unique(labels, return_inverse=True)[1]

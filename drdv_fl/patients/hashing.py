@@ -37,8 +37,13 @@ def input_hashes(inputs: Sequence[Tensor]) -> Hashes:
 
 def combined(first: Hashes, second: Hashes) -> Hashes:
     """A hash of each pair."""
-    mixed = (first ^ (first >> 32)) * GOLDEN + second
-    return np.asarray((mixed ^ (mixed >> 29)) * GOLDEN)
+    mixed = first >> 32  # each further step is in place, since there may be millions
+    mixed ^= first
+    mixed *= GOLDEN
+    mixed += second
+    mixed ^= mixed >> 29
+    mixed *= GOLDEN
+    return mixed
 
 
 def text_hashes(texts: Sequence[str]) -> Hashes:

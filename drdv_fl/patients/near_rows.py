@@ -39,21 +39,19 @@ class Sketches:
     """Each row in `SKETCH` numbers of two bytes. A wider one is projected at random, which roughly keeps distances."""
 
     def __init__(self) -> None:
-        self._parts: list[Tensor] = []
+        self._kept = bytearray()
         self._scales: list[Tensor] = []
         self._centre = torch.zeros(SKETCH, device=HOST)
 
     def add(self, rows: Inputs) -> None:
-        if not self._parts:
+        if not self._kept:
             self._scales = [_column_scales(tensor[:SCALE_ROWS]) for tensor in rows.tensors]
             self._centre = self._sketch(rows[:SCALE_ROWS]).median(0).values
-        self._parts.append((self._sketch(rows) - self._centre).bfloat16())
+        self._kept += (self._sketch(rows) - self._centre).bfloat16().view(torch.int16).numpy().tobytes()
 
-    def rows(self, positions: Tensor) -> Tensor:
-        """The sketches at these positions, (positions, SKETCH). The others are forgotten."""
-        whole = torch.cat(self._parts)
-        self._parts.clear()
-        return whole[positions]
+    def rows(self) -> Tensor:
+        """All the sketches, (rows, SKETCH). None may be added after this."""
+        return torch.frombuffer(self._kept, dtype=torch.bfloat16).view(-1, SKETCH)
 
     def _sketch(self, rows: Inputs) -> Tensor:
         parts = [
@@ -88,21 +86,28 @@ def _column_scales(rows: Tensor) -> Tensor:
     return scales.clamp(min=float(varying.quantile(0.75)) if len(varying) else 1.0)
 
 
-def parts_that_count(sketches: Tensor, labels: Hashes, groups: NDArray[np.intp]) -> NDArray[np.float64]:
+def parts_that_count(
+    sketches: Tensor, keys: Hashes, labels: Hashes, groups: NDArray[np.uint16], first: NDArray[np.bool]
+) -> NDArray[np.float64]:
     """For each group, its patients as a part of its rows. That is 1 unless copies are beyond chance.
 
     Parameters
     ----------
     sketches : (rows, SKETCH)
-        Of the distinct rows, in an order that is as good as random.
-    labels, groups : (rows,)
+    keys, labels : (rows,)
+        Hashes of the whole rows, which choose the sample that is asked, and of their labels.
+    groups : (rows,)
         Each group, such as a class, is judged on its own, since only one may have been oversampled.
+    first : (rows,)
+        Whether no earlier row is exactly equal. Only those count here.
     """
     count = int(groups.max()) + 1
     in_all = np.clip(MAX_DISTANCES // len(labels), MIN_ASKED, MAX_ASKED)
-    asked = [np.flatnonzero(groups == group)[: max(MIN_ASKED_IN_GROUP, in_all // count)] for group in range(count)]
+    each = max(MIN_ASKED_IN_GROUP, in_all // count)
+    members_by_group = (np.flatnonzero((groups == group) & first) for group in range(count))
+    asked = [rows[keys[rows].argsort()[:each]] for rows in members_by_group]
     reaches = np.concatenate([np.full(len(rows), _squared_reach(sketches[torch.from_numpy(rows)])) for rows in asked])
-    same, other = _neighbours(sketches, labels, np.concatenate(asked), reaches)
+    same, other = _neighbours(sketches, labels, first, np.concatenate(asked), reaches)
     group_of = groups[np.concatenate(asked)]
 
     def total(figures: NDArray[np.generic]) -> NDArray[np.float64]:
@@ -135,9 +140,9 @@ def _squared_reach(sketches: Tensor) -> float:
 
 
 def _neighbours(
-    sketches: Tensor, labels: Hashes, asked: NDArray[np.intp], reaches: NDArray[np.float64]
+    sketches: Tensor, labels: Hashes, first: NDArray[np.bool], asked: NDArray[np.intp], reaches: NDArray[np.float64]
 ) -> NDArray[np.int64]:
-    """How many other rows lie within each ring's outer edge, (2, asked, RINGS): with the same label, and with another.
+    """How many other `first` rows lie within each ring's outer edge, (2, asked, RINGS): with the same label, and with another.
 
     `reaches`, (asked,), are the squared radii of ring 0.
     """
@@ -152,5 +157,5 @@ def _neighbours(
         neighbour = chunk.start + place
         differs = labels[neighbour] != labels[asked[row]]
         cells = (differs * len(asked) + row) * RINGS + rings.astype(np.int64)
-        counts += np.bincount(cells[neighbour != asked[row]], minlength=len(counts))
+        counts += np.bincount(cells[first[neighbour] & (neighbour != asked[row])], minlength=len(counts))
     return np.flip(np.flip(counts.reshape(2, len(asked), RINGS), 2).cumsum(2), 2)

@@ -127,7 +127,7 @@ def test_the_neighbours_in_each_ring_are_those_that_a_loop_finds(seed):
     asked = generator.permutation(150)[:20]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(near_rows, "CHUNK_DISTANCES", 700)
-        found = near_rows._neighbours(points, labels, asked, np.full(20, 99.9))
+        found = near_rows._neighbours(points, labels, np.ones(150, bool), asked, np.full(20, 99.9))
     for place, row in enumerate(asked):
         squares = np.delete((points.float() - points[row].float()).square().sum(1).numpy(), row)
         same = np.delete(labels == labels[row], row)
