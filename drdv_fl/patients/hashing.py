@@ -37,7 +37,7 @@ def input_hashes(inputs: Sequence[Tensor]) -> Hashes:
 
 def combined(first: Hashes, second: Hashes) -> Hashes:
     """A hash of each pair."""
-    mixed = first >> 32  # each further step is in place, since there may be millions
+    mixed: Hashes = first >> np.uint64(32)  # each further step is in place, since there may be millions
     mixed ^= first
     mixed *= GOLDEN
     mixed += second

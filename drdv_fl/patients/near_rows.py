@@ -142,9 +142,9 @@ def _squared_reach(sketches: Tensor) -> float:
 def _neighbours(
     sketches: Tensor, labels: Hashes, first: NDArray[np.bool], asked: NDArray[np.intp], reaches: NDArray[np.float64]
 ) -> NDArray[np.int64]:
-    """How many other `first` rows lie within each ring's outer edge, (2, asked, RINGS): with the same label, and with another.
+    """How many other `first` rows lie within each ring's outer edge, (2, asked, RINGS).
 
-    `reaches`, (asked,), are the squared radii of ring 0.
+    First come those with the same label, then those with another. `reaches`, (asked,), are ring 0's squared radii.
     """
     counts = np.zeros(2 * len(asked) * RINGS, dtype=np.int64)
     centres = sketches[torch.from_numpy(asked)].float()

@@ -1,6 +1,7 @@
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -78,3 +79,26 @@ def test_three_tables_in_one_file_are_refused_where_the_second_begins(run, real_
     assert "'discharge_disposition_id' in row 11" in run(
         "value --target description", real_data / "diabetes_130/IDs_mapping.csv", code=1
     )
+
+
+@pytest.mark.parametrize("method", ["deviation", "data-oob"])
+def test_simulate_pays_for_patients_and_shows_their_rows(run, method):
+    table = cases.table().assign(who=lambda x: x.index)
+    own = table[table.hospital == "007"]
+    pd.concat([table, own.assign(age=own.age + 1), own.assign(age=own.age + 2)]).to_csv("visits.csv", index=False)
+    options = f"--party hospital --patient who --target outcome --budget 900 --currency EUR --method {method}"
+    assert "shows 240 patients" in run(f"simulate visits.csv {options} --rounds 1 --out out")
+    line = cases.read_payouts("out")["007"]
+    assert (line["patients"], line["rows"]) == ("80", "240") and float(line["amount"]) < 400
+
+
+def test_summarise_reads_the_ids_of_a_table_and_of_arrays(run, consortium):
+    Path("policy.toml").write_text('budget = "900"\ncurrency = "EUR"')
+    Path("site.toml").write_text('key = "keys/a.key"\nroster = "keys/roster.toml"\npolicy = "policy.toml"')
+    cases.table().assign(who=lambda x: x.index // 2).to_csv("own.csv", index=False)
+    X, y = cases.rows(240)
+    np.savez("own.npz", X=X, y=y, patients=np.arange(240) // 2)
+    schema = cases.ROOT / "tests/tables/version_1/schema.toml"
+    for data in (f"own.csv --schema {schema} --patient who", "own.npz --model tests.cases:net"):
+        text = run(f"summarise site.toml --period 2027 --preview --features 32 --data {data}")
+        assert "Patients: 120. Rows: 240" in text

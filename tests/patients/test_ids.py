@@ -171,3 +171,14 @@ def test_dict_batches_name_their_ids_for_a_bagged_model_too():
     parties = {name: loader(rows) for name, rows in cases.parties().items()}
     valuation, _ = value_bagged(RandomForestClassifier(3), parties, inputs="x", target="y", patient="p")
     assert valuation.patients == {"a": 60, "b": 90, "c": 120}
+
+
+def test_many_visits_with_outcomes_of_their_own_flag_nobody():
+    def site(patients, times, seed):
+        generator = np.random.default_rng(seed)
+        X = generator.normal(size=(patients * times, 12)).astype("f4")
+        return X, np.abs(X).sum(1) + np.sin(3 * X[:, 0]) + generator.normal(size=len(X)), np.arange(len(X)) // times
+
+    parties = {"a": site(1500, 8, 0), "b": site(1500, 8, 1), "c": site(1500, 8, 2), "d": site(8000, 1, 3)}
+    valuation = value_parties(cases.wide_net, parties, features=512)
+    assert set(valuation.status.values()) == {"ok"}

@@ -15,8 +15,11 @@ from drdv_fl.methods.gradients.server.projection import Axes
 from drdv_fl.methods.gradients.summary import Summary, pack_lower
 
 
-def jittered_copies(summaries: Sequence[Summary], borders: Borders, axes: Axes) -> Tensor:
-    """About how many rows each two parties share, and 0 unless it is beyond chance, (parties, parties)."""
+def jittered_copies(summaries: Sequence[Summary], borders: Borders, axes: Axes, least_noise: Tensor) -> Tensor:
+    """About how many patients each two parties share, and 0 unless it is beyond chance, (parties, parties).
+
+    `least_noise`, (parties,), is the part of the noise that is left if each patient's rows have independent labels.
+    """
     rows = borders.labels.rows
     variances = axes.variances[RULE.axes :]
     variances = variances[variances > RULE.rounded_axis * axes.variances.sum()]
@@ -38,6 +41,7 @@ def jittered_copies(summaries: Sequence[Summary], borders: Borders, axes: Axes) 
 
     # By Cauchy-Schwarz, real signal cannot add more to a pair's product than to each one's own.
     sizes = products.diagonal().clamp(min=1)
-    likeness = (products - (sizes - 1).outer(sizes - 1).sqrt()).fill_diagonal_(0)
+    signals = (products.diagonal() - least_noise).clamp(min=0)
+    likeness = (products - signals.outer(signals).sqrt()).fill_diagonal_(0)
     beyond_chance = likeness > RULE.overlap_margin * error * sizes.outer(sizes).sqrt()
     return torch.where(beyond_chance, likeness * rows.outer(rows).sqrt(), 0)

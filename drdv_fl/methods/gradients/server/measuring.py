@@ -42,14 +42,16 @@ def measure(replies: Mapping[str, Summary | Flag], device: torch.device) -> tupl
     # An outlying party has all its pay held, and is no yardstick for the others.
     usual = [party for party, name in enumerate(names) if name not in admission.outlying]
     fits = [admission.fits[names[party]] for party in usual]
+    rows_a_patient = (distinct / rows)[usual]
+    least_noise = 1 / rows_a_patient
     repeats = torch.ones_like(rows)
-    repeats[usual] = count_repeats(fits, rows[usual], exact_copies(pairs[usual][:, usual], distinct[usual]))
+    copies = exact_copies(pairs[usual][:, usual], distinct[usual])
+    repeats[usual] = count_repeats(fits, rows[usual], copies, least_noise)
     measurer = _Measurer(summaries, borders, repeats, usual)
     shared = shared_rows(pairs, distinct)
     positions = torch.tensor(usual, device=device)
     among_usual = positions[:, None], positions
-    rows_a_patient = (distinct / rows)[usual]
-    jittered = measurer.jittered_copies() * rows_a_patient.outer(rows_a_patient).sqrt()
+    jittered = measurer.jittered_copies(least_noise) * rows_a_patient.outer(rows_a_patient).sqrt()
     shared[among_usual] = shared[among_usual].maximum(jittered)
     ridge, deviation = measurer.deviations()
     consortium = Consortium(
@@ -97,8 +99,8 @@ class _Measurer:
         ridge = choose_ridge(moments)
         return ridge, deviations(moments, ridge)
 
-    def jittered_copies(self) -> Tensor:
-        return jittered_copies(self._summaries, self._borders, self._axes)
+    def jittered_copies(self, least_noise: Tensor) -> Tensor:
+        return jittered_copies(self._summaries, self._borders, self._axes, least_noise)
 
     def _project(self, parties: list[int]) -> None:
         weights = 1 / self._repeats[parties]

@@ -42,10 +42,11 @@ class Fit:
         return cls(edges, residuals[edges], (factor.diagonal()[:features].square() > RULE.rounded_axis).sum())
 
 
-def count_repeats(fits: Sequence[Fit], rows: Tensor, copies: Tensor) -> Tensor:
+def count_repeats(fits: Sequence[Fit], rows: Tensor, copies: Tensor, least_noise: Tensor) -> Tensor:
     """How many times each party's rows seem to occur, (parties,). It is 1 unless signal and chance are ruled out.
 
-    `copies`, (parties,), is the same count for rows that are exactly equal, from the tallies.
+    `copies`, (parties,), is the same count for rows that are exactly equal, from the tallies. `least_noise`,
+    (parties,), is the ratio that noise alone gives if each patient's rows have independent labels.
     """
     starts = fits[0].edges[:-1]
     ends = fits[0].edges[1:]
@@ -59,7 +60,9 @@ def count_repeats(fits: Sequence[Fit], rows: Tensor, copies: Tensor) -> Tensor:
 
     at_least = ratios * (-RULE.repeat_margin * errors).exp()
     fading = -ratios.diff(dim=1, prepend=torch.full_like(ratios[:, :1], torch.inf)).clamp(max=0)
-    signal = (RULE.repeat_signal * fading).maximum(rows[:, None] * _peers_signal(ratios, errors, rows))
+    signal = (RULE.repeat_signal * fading).maximum(
+        rows[:, None] * _peers_signal(ratios - least_noise[:, None], errors, rows)
+    )
     # The last bands that show anything have the least signal. Repeats raise all of them.
     late = usable & (usable.flip(1).cumsum(1).flip(1) <= RULE.repeat_bands)
     lowest = torch.where(late, ratios, torch.inf).amin(1)
@@ -75,13 +78,13 @@ def count_repeats(fits: Sequence[Fit], rows: Tensor, copies: Tensor) -> Tensor:
     return torch.where(jittered & ((exact == 1) | (seen > 2 * exact)), upwards, exact)
 
 
-def _peers_signal(ratios: Tensor, errors: Tensor, rows: Tensor) -> Tensor:
+def _peers_signal(beyond_noise: Tensor, errors: Tensor, rows: Tensor) -> Tensor:
     """The most that real signal adds to a band's ratio for each row, by the other parties' fits, (parties, bands).
 
     A band that they are too small for gets the figure of the last one that they show.
     """
     precisions = torch.where(errors > 0, (rows[:, None] / errors).square(), 0)
-    weighted = precisions * (ratios - 1) / rows[:, None]
+    weighted = precisions * beyond_noise / rows[:, None]
     others = precisions.sum(0) - precisions
     most = ((weighted.sum(0) - weighted) / others).clamp(min=0) + others.rsqrt()
     shown = (errors > 0).sum(0) > (errors > 0)
