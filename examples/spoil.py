@@ -24,10 +24,13 @@ def find(folder: Path, pattern: str) -> Path:
     return found[0]
 
 
-def compare(table: pd.DataFrame, party: str, target: str, positive: str, out: Path, seed: int) -> None:
+def compare(
+    table: pd.DataFrame, party: str, target: str, positive: str, out: Path, seed: int, time: str | None = None
+) -> None:
     largest = table[party].value_counts().idxmax()
     spoiled, rows = table.copy(), table[party] == largest
-    spoiled.loc[rows, target] = np.random.default_rng(seed).permutation(table.loc[rows, target].to_numpy())
+    outcome = [target, time] if time else [target]
+    spoiled.loc[rows, outcome] = np.random.default_rng(seed).permutation(table.loc[rows, outcome].to_numpy())
 
     amounts = []
     for name, version in {"honest": table, "shuffled": spoiled}.items():
@@ -36,6 +39,7 @@ def compare(table: pd.DataFrame, party: str, target: str, positive: str, out: Pa
             version.to_csv(path := Path(scratch, "table.csv"), index=False)
             command = [sys.executable, "-m", "drdv_fl", "simulate", path, "--party", party, "--target", target]
             command += ["--positive", positive, "--budget", "500000", "--currency", "EUR", "--seed", str(seed)]
+            command += ["--time", time] if time else []
             if code := subprocess.run([*command, "--out", out / name], check=False).returncode:
                 sys.exit(code)
         payouts = pd.read_csv(out / name / "payouts.csv", dtype={"party": str}, index_col="party")

@@ -52,6 +52,9 @@ Patient = Annotated[
     typer.Option(help="The column of patient ids. By default, one with a name such as patient_id.", metavar="COLUMN"),
 ]
 Target = Annotated[str | None, typer.Option(help="The column to predict.", metavar="COLUMN")]
+Time = Annotated[
+    str | None, typer.Option(help="For survival, the follow-up time. --target is then the event.", metavar="COLUMN")
+]
 Predictors = Annotated[list[str] | None, list_option("The columns to learn from. By default, all others.")]
 # Many people call a table's columns features. They get the option's name, where Typer would say "No such option".
 RefusedFeatures = Annotated[

@@ -1,5 +1,6 @@
 """The commands that play a whole consortium on one machine. Each imports what it needs when it runs."""
 
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -47,6 +48,7 @@ def simulate(
     party: Annotated[str | None, opt.PARTY] = None,
     patient: opt.Patient = None,
     target: opt.Target = None,
+    time: opt.Time = None,
     budget: Annotated[str | None, opt.BUDGET] = None,
     currency: Annotated[str | None, opt.CURRENCY] = None,
     policy: Annotated[Path | None, opt.POLICY] = None,
@@ -77,6 +79,7 @@ def simulate(
             party=party,
             patient=patient,
             target=target,
+            time=time,
             predictors=predictors,
             exclude=exclude,
             allow_leak=allow_leak,
@@ -88,8 +91,9 @@ def simulate(
         # Only now, so that a mistake in the table is reported without waiting for torch and Flower.
         from drdv_fl.cli.run import run_rehearsal
         from drdv_fl.simulation.consortium import Consortium
+        from drdv_fl.simulation.holdout import Holdout
 
-        consortium = Consortium.of(table)
+        consortium = replace(Consortium.of(table), holdout=Holdout.of(table, seed))
         del table  # its text takes more memory than the arrays do
         run_rehearsal(
             consortium,
@@ -109,6 +113,7 @@ def simulate(
 def stress(
     tables: opt.Tables,
     target: opt.Target = None,
+    time: opt.Time = None,
     party: Annotated[str | None, opt.PARTY] = None,
     patient: opt.Patient = None,
     budget: opt.Budget = "500000",
@@ -153,6 +158,7 @@ def stress(
             party=party,
             patient=patient,
             target=target,
+            time=time,
             predictors=predictors,
             exclude=exclude,
             allow_leak=allow_leak,

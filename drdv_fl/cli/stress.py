@@ -52,6 +52,7 @@ class HospitalOptions:
             specialist=self.specialist,
             late_joiner=self.late_joiner,
             seed=seed,
+            task=consortium.labels.task,
         )
 
     def _own_hospitals(self, consortium: Consortium) -> Population:
@@ -62,7 +63,7 @@ class HospitalOptions:
             )
         sizes = Counter({name: len(y) for name, (_, y) in consortium.parties.items()})
         kept = sorted(name for name, _ in sizes.most_common(self.largest))
-        return natural_sites({name: consortium.parties[name] for name in kept})
+        return natural_sites({name: consortium.parties[name] for name in kept}, task=consortium.labels.task)
 
 
 def _whole_numbers(words: Sequence[str], option: str) -> list[int]:

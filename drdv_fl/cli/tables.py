@@ -16,6 +16,7 @@ app = typer.Typer()
 def value(
     tables: opt.Tables,
     target: opt.Target = None,
+    time: opt.Time = None,
     out: opt.NewFile = Path("values.csv"),
     method: opt.MethodOption = "deviation",
     predictors: opt.Predictors = None,
@@ -36,6 +37,7 @@ def value(
         table = read_tables(
             tables,
             target=target,
+            time=time,
             predictors=predictors,
             exclude=exclude,
             allow_leak=allow_leak,
@@ -53,6 +55,7 @@ def value(
 def schema(
     tables: opt.Tables,
     target: opt.Target = None,
+    time: opt.Time = None,
     out: opt.NewFile = Path("schema.toml"),
     party: Annotated[str | None, opt.PARTY] = None,
     patient: opt.Patient = None,
@@ -75,6 +78,7 @@ def schema(
             party=party,
             patient=patient,
             target=target,
+            time=time,
             predictors=predictors,
             exclude=exclude,
             allow_leak=allow_leak,

@@ -49,7 +49,8 @@ def _deviations(table: Prepared, X: NDArray[np.float32], seed: int) -> NDArray[A
     from drdv_fl.rows.from_model import row_deviation
 
     classes = table.schema.target.outputs
-    Y = np.eye(classes)[table.y] if classes else table.y / (table.y.std() or 1)
+    y = _plain_labels(table)
+    Y = np.eye(classes)[y] if classes else y / (y.std() or 1)
     centred = Y - Y.mean(0)  # so that a row's value does not depend on where the scale of the labels starts
     return np.asarray(row_deviation(table.schema.network, X, centred, seed=seed))
 
@@ -60,5 +61,11 @@ def _out_of_bag(table: Prepared, X: NDArray[np.float32], seed: int) -> NDArray[A
 
     model = forest(classes=bool(table.schema.target.outputs), rows=len(X))
     model.set_params(random_state=seed % 2**32)  # scikit-learn takes no larger seed
-    model.fit(X, table.y)
-    return np.asarray(data_oob(model, X, table.y))
+    y = _plain_labels(table)
+    return np.asarray(data_oob(model.fit(X, y), X, y))
+
+
+def _plain_labels(table: Prepared) -> NDArray[Any]:
+    from drdv_fl.outcomes.kinds import simulated_labels
+
+    return simulated_labels(table.y, table.schema.target.outputs).plain(table.y)

@@ -22,6 +22,10 @@ class Flag(StrEnum):
     NO_ROWS = "no-rows", "It has no rows."
     TOO_FEW_ROWS = "too-few-rows", "It has too few patients to send a summary that protects them."
     TOO_FEW_CASES = "too-few-cases", "So few of its labels differ from the rest that a summary would expose them."
+    TOO_FEW_EVENTS = (
+        "too-few-events",
+        "Pay follows events, and it has none, or so few that a summary would expose those patients.",
+    )
     NOT_FINITE = "not-finite", "Its data, gradients or summary hold NaN or infinite values."
     WRONG_SHAPE = "wrong-shape", "Its data or summary has the wrong shape."
     RANDOM_ROWS = (
@@ -74,6 +78,7 @@ DECLINES = frozenset(
         Flag.NO_ROWS,
         Flag.TOO_FEW_ROWS,
         Flag.TOO_FEW_CASES,
+        Flag.TOO_FEW_EVENTS,
         Flag.NOT_FINITE,
         Flag.WRONG_SHAPE,
         Flag.RANDOM_ROWS,
@@ -92,7 +97,7 @@ DECLINES = frozenset(
 
 # The party was not valued because something failed, so its data may well have worth. A party with too little data,
 # or with spoiled data, does not count as absent.
-ABSENCES = (DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES}) | {
+ABSENCES = (DECLINES - {Flag.NO_ROWS, Flag.TOO_FEW_ROWS, Flag.TOO_FEW_CASES, Flag.TOO_FEW_EVENTS}) | {
     Flag.NO_REPLY,
     Flag.MALFORMED,
     Flag.UNVERIFIED,

@@ -4,7 +4,8 @@ from typing import Literal
 
 from drdv_fl.definitions.errors import InputError
 
-Task = Literal["regression", "classification"]
+Task = Literal["regression", "classification", "survival"]
+Kind = Literal["survival", "positions"]  # of the outcomes whose replies look like regression
 Basis = Literal["drge", "deviation", "leave-one-out", "shapley", "banzhaf", "equal", "rows"]
 Decision = Literal["reserve", "release", "share"]  # for money that a flag holds
 Split = Literal["size", "label-skew", "two-classes", "clusters"]
@@ -30,6 +31,7 @@ MIN_ROWS = 20
 MIN_CLASS_ROWS = 5
 MIN_LEAF_ROWS = 5
 
+NEXT_PATIENTS = 100  # a valuation says what this many more would add at each party
 COALITIONS = 2048  # the values of whole parties are exact up to this many coalitions, and sampled beyond
 
 ALPHA = 0.7  # the Dirichlet concentration of a simulated split by label skew

@@ -40,8 +40,8 @@ class ParameterHash:
         height = len(parameter) if parameter.ndim else 1
         width = self.entries // max(1, height)
         self.axes = (
-            _axis_hash(height, size, key, f"{label}/0", parameter),
-            _axis_hash(width, size, key, f"{label}/1", parameter),
+            axis_hash(height, size, key, f"{label}/0", parameter),
+            axis_hash(width, size, key, f"{label}/1", parameter),
         )
         self._slots: dict[tuple[torch.Size, tuple[int, ...]], Tensor] = {}  # by a gradient's shape and memory order
 
@@ -66,7 +66,7 @@ class ParameterHash:
         return buckets.add_(negative, alpha=self._size)
 
 
-def _axis_hash(length: int, size: int, key: bytes, label: str, parameter: Tensor) -> AxisHash:
+def axis_hash(length: int, size: int, key: bytes, label: str, parameter: Tensor) -> AxisHash:
     """The buckets are a random permutation modulo `size`, not independent draws, so fewer coordinates collide."""
     words = keyed_words(key, label, math.ceil(length / size) * size)
     # The lowest bit of each word is the sign, and the others order the permutation.

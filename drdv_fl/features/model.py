@@ -110,12 +110,26 @@ def model_errors(rows: Inputs) -> Iterator[None]:
 
 def forward(net: nn.Module, rows: Inputs) -> Tensor:
     """The model's output as (rows, outputs)."""
+    return output_matrix(model_output(net, rows), len(rows))
+
+
+def model_output(net: nn.Module, rows: Inputs) -> Tensor:
+    """The tensor that counts as the model's output, in the shape that it has."""
     args, kwargs = rows.arguments(net)
-    return output_matrix(net(*args, **kwargs), len(rows))
+    return _output_tensor(net(*args, **kwargs))
 
 
 def output_matrix(output: Any, rows: int) -> Tensor:
-    """What a model returned for that many rows, as (rows, outputs).
+    """What a model returned for that many rows, as (rows, outputs)."""
+    tensor = _output_tensor(output)
+    # A model may squeeze the first axis of a single row away.
+    if rows > 1 and tensor.shape[:1] != (rows,):
+        raise _output_error(f"shape {tuple(tensor.shape)}")
+    return tensor.reshape(rows, -1)
+
+
+def _output_tensor(output: Any) -> Tensor:
+    """The one tensor in what a model returned.
 
     Of a tuple or a list, the first item counts. Of a dict, a named tuple or another object, the tensor with a name in
     `OUTPUT_NAMES` counts, or else its only tensor.
@@ -123,11 +137,7 @@ def output_matrix(output: Any, rows: int) -> Tensor:
     is_named_tuple = hasattr(output, "_fields")  # a documented attribute, despite its underscore
     if isinstance(output, tuple | list) and output and not is_named_tuple:
         output = output[0]
-    tensor = output if isinstance(output, Tensor) else _named_output(output)
-    # A model may squeeze the first axis of a single row away.
-    if rows > 1 and tensor.shape[:1] != (rows,):
-        raise _output_error(f"shape {tuple(tensor.shape)}")
-    return tensor.reshape(rows, -1)
+    return output if isinstance(output, Tensor) else _named_output(output)
 
 
 def _named_output(output: Any) -> Tensor:

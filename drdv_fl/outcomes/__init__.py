@@ -10,5 +10,6 @@ An outcome answers four parts of the package, each through its own protocol.
 | `simulate` and `stress`           | `protocols.SimulatedLabels`    | `kinds.simulated_labels` |
 
 Only the rule can tell two classes from many, since no site knows which classes the others hold. What the two have in
-common is in `classes`.
+common is in `classes`. Survival keeps its part for simulations in `cox`. A label for each position has none, since no
+table holds one, and is chosen at a site by `Grid`, since that depends on the model's output.
 """

@@ -13,6 +13,7 @@ from drdv_fl.definitions.errors import InputError, PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_OUTPUTS, Task
 from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.outcomes.metrics import Measured, area_under_curve, balanced_accuracy
 from drdv_fl.outcomes.outcome import Labels, varying_columns
 from drdv_fl.outcomes.reading import TEXT_KINDS, checked_labels
 from drdv_fl.patients.census import too_few
@@ -29,11 +30,16 @@ class ClassColumns:
     """
 
     has_classes = True
+    needs_all = False
+    outcome = None
 
     def __init__(self, outputs: int | None) -> None:
         self._outputs = outputs
         self._seen: set[str] = set()  # those that are withheld too
         self._column_of: dict[str, int] = {}
+
+    def settle(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> None:
+        """Nothing depends on the other rows."""
 
     def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
         names, codes = self._names(labels)
@@ -104,6 +110,7 @@ class ClassReply:
 
     signature = "classes"  # parties may hold different classes, which are matched by name
     has_unit = False
+    observations = 1
 
     def positions(self, classes: Sequence[str]) -> list[int]:
         return [classes.index(name) for name in self.names]
@@ -144,7 +151,7 @@ class ClassTraining:
 
     count: int
 
-    def targets(self, y: NDArray[Any]) -> Tensor:
+    def targets(self, y: NDArray[Any], sites: NDArray[np.intp] | None = None) -> Tensor:
         return torch.from_numpy(np.eye(self.count, dtype=np.float32)[y])
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
@@ -152,6 +159,12 @@ class ClassTraining:
 
     def predictions(self, output: Tensor) -> Tensor:
         return output.softmax(1)
+
+    def errors(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        return (predictions - targets).square().sum(1)
+
+    def estimates(self, predictions: Tensor) -> NDArray[Any]:
+        return np.asarray(predictions.numpy())
 
     def labels(self, predictions: Tensor) -> NDArray[Any]:
         return np.asarray(predictions.argmax(1).numpy())
@@ -165,6 +178,18 @@ class SimulatedClasses:
 
     task: ClassVar[Task] = "classification"
     has_unit = False
+
+    @property
+    def metric(self) -> str:
+        return "AUC" if self.outputs == 2 else "balanced accuracy"
+
+    def measure(self, estimates: NDArray[Any], y: NDArray[Any]) -> Measured | None:
+        if self.outputs == 2:
+            return area_under_curve(estimates[:, 1], y == 1)
+        return balanced_accuracy(estimates.argmax(1), y)
+
+    def plain(self, y: NDArray[Any]) -> NDArray[Any]:
+        return y
 
     def training(self, y: NDArray[Any]) -> ClassTraining:
         return ClassTraining(self.outputs)

@@ -25,7 +25,7 @@ def label_columns(first: NDArray[Any], task: Task | None, outputs: int) -> Label
     ----------
     first : (rows,) or (rows, labels a row)
         The labels of the first batch. They are looked at here, and must still be added.
-    task : "regression", "classification" or None
+    task : "regression", "classification", "survival" or None
         With None, the type of the labels decides.
     outputs : int
         The model's number of outputs. With no `task`, integer labels are refused unless they could number those.

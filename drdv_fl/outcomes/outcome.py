@@ -6,6 +6,8 @@ from typing import Protocol
 
 from torch import Tensor
 
+from drdv_fl.definitions.limits import Kind
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -18,12 +20,15 @@ class Labels:
         The variance is exactly 0 in a column that is constant at a party.
     classes : bool
         Whether each column is the indicator of a class.
+    outcome
+        What the columns are otherwise, unless they are plain numbers.
     """
 
     rows: Tensor
     means: Tensor
     variances: Tensor
     classes: bool
+    outcome: Kind | None = None
 
     @property
     def varies(self) -> Tensor:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from drdv_fl.definitions.limits import Task
+from drdv_fl.definitions.limits import Kind, Task
+from drdv_fl.outcomes.metrics import Measured
 
 
 class LabelColumns(Protocol):
@@ -19,6 +20,17 @@ class LabelColumns(Protocol):
     @property
     def has_classes(self) -> bool:
         """Whether rows with equal `keys` form a class, which is withheld if it has only a few patients."""
+
+    @property
+    def needs_all(self) -> bool:
+        """Whether a row's columns depend on the other rows' labels, so that `settle` must come before any `add`."""
+
+    @property
+    def outcome(self) -> Kind | None:
+        """What a reply must say of its columns, if they are neither classes nor plain numbers."""
+
+    def settle(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> None:
+        """Take all of the party's labels at once, with the part of a patient that each row is."""
 
     def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
         """Check the labels, and give a hash of each row's, (rows,)."""
@@ -47,6 +59,9 @@ class LabelLayout(Protocol):
     def outputs(self) -> int:
         """The number of label columns."""
 
+    @property
+    def outcome(self) -> Kind | None: ...
+
 
 class ReplyLabels(Protocol):
     """How the server reads and checks the label columns of one reply."""
@@ -58,6 +73,10 @@ class ReplyLabels(Protocol):
     @property
     def has_unit(self) -> bool:
         """Whether the labels are in a unit, so that a spread far from the other parties' suggests a mistake."""
+
+    @property
+    def observations(self) -> int:
+        """How many independent labels a patient has."""
 
     def positions(self, classes: Sequence[str]) -> list[int]:
         """Where each of the reply's columns lies among those of a consortium that holds these `classes`."""
@@ -78,8 +97,8 @@ class ReplyLabels(Protocol):
 class Training(Protocol):
     """How a network is trained on one consortium's labels, and how its output is read."""
 
-    def targets(self, y: NDArray[Any]) -> Tensor:
-        """What the network should predict for the labels `y`, as float32 (rows, outputs)."""
+    def targets(self, y: NDArray[Any], sites: NDArray[np.intp] | None = None) -> Tensor:
+        """The labels `y` as the loss takes them, in float32 (rows, ...). Pooled rows have `sites`, (rows,)."""
 
     def loss(self, output: Tensor, targets: Tensor) -> Tensor:
         """The mean training loss of the network's `output` for a batch, ()."""
@@ -87,12 +106,18 @@ class Training(Protocol):
     def predictions(self, output: Tensor) -> Tensor:
         """The network's `output` on the scale of the targets. Both are (rows, outputs)."""
 
+    def errors(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        """Each row's loss on held-out patients, (rows,). It is the squared error wherever there is one."""
+
+    def estimates(self, predictions: Tensor) -> NDArray[Any]:
+        """The `predictions` as `SimulatedLabels.measure` takes them, (rows, outputs)."""
+
     def labels(self, predictions: Tensor) -> NDArray[Any]:
         """The label that each row of `predictions` stands for, (rows,)."""
 
 
 class SimulatedLabels(Protocol):
-    """What `simulate` and `stress` do with labels `y`, (rows,), when one process has every party's."""
+    """What `simulate` and `stress` do with labels `y`, (rows, ...), when one process has every party's."""
 
     @property
     def task(self) -> Task:
@@ -105,6 +130,19 @@ class SimulatedLabels(Protocol):
     @property
     def has_unit(self) -> bool:
         """Whether a multiple of a label is a label too."""
+
+    @property
+    def metric(self) -> str:
+        """The name of what `measure` gives."""
+
+    def measure(self, estimates: NDArray[Any], y: NDArray[Any]) -> Measured | None:
+        """How well `estimates`, (rows, outputs), predict `y`, or None if there are too few patients to say.
+
+        They are the classes' probabilities, a number in the unit of the labels, or a risk.
+        """
+
+    def plain(self, y: NDArray[Any]) -> NDArray[Any]:
+        """One class or number for each row, (rows,), by which a forest is fitted and the labels are put in order."""
 
     def training(self, y: NDArray[Any]) -> Training:
         """The training of a consortium whose pooled labels are `y`."""

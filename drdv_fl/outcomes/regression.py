@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task
+from drdv_fl.outcomes.metrics import Measured, root_mean_square_error
 from drdv_fl.outcomes.outcome import Labels, varying_columns
 from drdv_fl.outcomes.reading import TEXT_KINDS, checked_labels
 from drdv_fl.patients.census import too_few
@@ -60,12 +61,17 @@ class RegressionColumns:
     """
 
     has_classes = False
+    needs_all = False
+    outcome = None
 
     def __init__(self, width: int) -> None:
         self._width = width
         # The patients with each value, by column, for as long as the column may turn out to be nearly constant.
         self._patients: dict[int, dict[float, float]] = {column: defaultdict(float) for column in range(width)}
         self._rows_sum_to_one = True
+
+    def settle(self, labels: NDArray[Any], weights: NDArray[np.float64]) -> None:
+        """Nothing depends on the other rows."""
 
     def keys(self, labels: NDArray[Any]) -> NDArray[np.uint64]:
         # Each number is hashed as two halves, since single precision would make different labels equal.
@@ -116,6 +122,7 @@ class RegressionReply:
     columns: int
 
     has_unit = True
+    observations = 1
 
     @property
     def signature(self) -> tuple[str, int]:
@@ -142,7 +149,7 @@ class RegressionTraining:
     mean: float
     spread: float
 
-    def targets(self, y: NDArray[Any]) -> Tensor:
+    def targets(self, y: NDArray[Any], sites: NDArray[np.intp] | None = None) -> Tensor:
         standardised = (y[:, None] - self.mean) / self.spread
         return torch.from_numpy(standardised).float()
 
@@ -152,9 +159,14 @@ class RegressionTraining:
     def predictions(self, output: Tensor) -> Tensor:
         return output
 
+    def errors(self, predictions: Tensor, targets: Tensor) -> Tensor:
+        return (predictions - targets).square().sum(1)
+
+    def estimates(self, predictions: Tensor) -> NDArray[Any]:
+        return np.asarray(predictions.double().numpy() * self.spread + self.mean)
+
     def labels(self, predictions: Tensor) -> NDArray[Any]:
-        standardised = predictions[:, 0].double().numpy()
-        return np.asarray(standardised * self.spread + self.mean)
+        return self.estimates(predictions)[:, 0]
 
 
 class SimulatedRegression:
@@ -163,6 +175,13 @@ class SimulatedRegression:
     task: Task = "regression"
     outputs = 1
     has_unit = True
+    metric = "RMSE"
+
+    def measure(self, estimates: NDArray[Any], y: NDArray[Any]) -> Measured | None:
+        return root_mean_square_error(estimates[:, 0], y)
+
+    def plain(self, y: NDArray[Any]) -> NDArray[Any]:
+        return y
 
     def training(self, y: NDArray[Any]) -> RegressionTraining:
         return RegressionTraining(mean=float(y.mean()), spread=float(y.std()) or 1.0)

@@ -128,7 +128,11 @@ def _parsed(batches: Iterable[Any], keys: BatchKeys) -> Iterator[Batch]:
 def label_array(y: Any) -> NDArray[Any]:
     """Labels from a tensor on any device, a pandas object or a list, as a NumPy array of the same shape."""
     if not isinstance(y, Tensor):
-        return np.asarray(_array(y))
+        array = np.asarray(_array(y))
+        if array.dtype.names:  # as scikit-survival keeps an event and a time
+            fields = sorted(array.dtype.names, key=lambda name: array.dtype[name].kind == "b")
+            return np.stack([array[name] for name in fields], axis=-1)
+        return array
     if y.is_floating_point():
         y = y.double()  # NumPy has no bfloat16
     return np.asarray(y.numpy(force=True))

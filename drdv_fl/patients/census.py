@@ -73,12 +73,16 @@ class Weights:
     def all_one(self) -> bool:
         return not any(len(lookup.keys) or lookup.default != 1 for lookup in vars(self).values())
 
+    def of(self, distinct: Floats, label_keys: Hashes, patients: Hashes | None) -> Floats:
+        """The weights of rows whose values in `by_row` are `distinct`."""
+        return self.by_label[label_keys] * (distinct if patients is None else self.by_patient[patients])
+
     def count(self, batch: Batch, label_keys: Hashes) -> Counted:
         """Weigh the rows of `batch`, and leave out those that are withheld."""
         distinct = np.ones(len(label_keys))
         if len(self.by_row.keys):
             distinct = self.by_row[_row_keys(input_hashes(batch.rows.tensors), label_keys, batch.patients)]
-        weights = self.by_label[label_keys] * (distinct if batch.patients is None else self.by_patient[batch.patients])
+        weights = self.of(distinct, label_keys, batch.patients)
         counted = Counted(batch, label_keys, weights, distinct)
         return counted if weights.all() else counted.select(np.flatnonzero(weights))
 
@@ -118,8 +122,8 @@ class Census:
 
     def weights(self) -> Weights:
         """With ids, a patient's rows share a weight of 1. Without them, so do the copies of a row."""
-        inputs, labels, ids = (np.frombuffer(kept, np.uint64) for kept in (self._inputs, self._labels, self._patients))
-        if len(ids):
+        inputs, labels, ids = self._hashes()
+        if ids is not None:
             return self._by_ids(inputs, labels, ids)
 
         keys = _row_keys(inputs, labels, None)
@@ -138,6 +142,15 @@ class Census:
             return Weights(by_row, _Lookup(default=float(parts[0])))
         patients = parts * [by_row[keys[groups == group]].sum() for group in range(len(classes))]
         return Weights(by_row, _Lookup.of(classes, parts * ~too_few(patients)))
+
+    def of_every_row(self, weights: Weights) -> Floats:
+        """The `weights` of the rows in the order in which they were added, (rows,)."""
+        inputs, labels, ids = self._hashes()
+        return weights.of(weights.by_row[_row_keys(inputs, labels, ids)], labels, ids)
+
+    def _hashes(self) -> tuple[Hashes, Hashes, Hashes | None]:
+        inputs, labels, ids = (np.frombuffer(kept, np.uint64) for kept in (self._inputs, self._labels, self._patients))
+        return inputs, labels, ids if len(ids) else None
 
     def _by_ids(self, inputs: Hashes, labels: Hashes, ids: Hashes) -> Weights:
         keys, sizes = np.unique(_row_keys(inputs, labels, ids), return_counts=True)

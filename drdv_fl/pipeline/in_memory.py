@@ -82,8 +82,9 @@ def value_parties(
     parties : mapping
         From each party's name to `(X, y)`, a Dataset or a DataLoader. If a patient can have several rows, add each
         row's patient id: `(X, y, ids)`, or a Dataset of `(x, y, id)`.
-    task : "regression", "classification" or None
-        By default floats are regression, and bools, text and integers that fit the model's outputs are classes.
+    task : "regression", "classification", "survival" or None
+        By default floats are regression, and bools, text and integers that fit the model's outputs are classes, also
+        one for each pixel or token. For survival, a row's labels are its time and then its event, as 0 or 1.
     inputs, target, patient : str or None
         The keys to read, if batches are dicts. `inputs` may be several, and `patient` is that of the ids.
     features : int
@@ -114,6 +115,7 @@ def value_bagged(
     parties: Mapping[str, Any],
     *,
     seed: int = 0,
+    task: Task | None = None,
     inputs: Keys = None,
     target: str | None = None,
     patient: str | None = None,
@@ -129,7 +131,7 @@ def value_bagged(
     """
     from drdv_fl.methods.bagged.learners.union import Union  # only a bagged model pays for importing scikit-learn
 
-    recipe = Recipe(model, inputs, target, device=device, patient=patient)
+    recipe = Recipe(model, inputs, target, task, device=device, patient=patient)
     rehearsal = Rehearsal(method_named("data-oob"), recipe, seed, min_rows, min_leaf, coalitions)
     valuation, fitted = _value_all(rehearsal, parties)
     return BaggedResult(valuation, Union({name: fitted[name].ensemble for name in valuation.judges}))

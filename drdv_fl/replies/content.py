@@ -7,16 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_ROWS, TALLY_CELLS
+from drdv_fl.definitions.limits import MAX_NAME_LENGTH, MAX_ROWS, TALLY_CELLS, Kind
 from drdv_fl.storage.documents import ClassName, Record
 from drdv_fl.tables.arrays import TableArrays
 
 if TYPE_CHECKING:
+    from drdv_fl.outcomes.protocols import LabelLayout
     from drdv_fl.patients.tally import Tally
 
 KIND_PREFIX = "drdv-fl "
 TALLY_BYTES = 4 * TALLY_CELLS
 MAX_LACKING = 50
+LABEL_WORDS = {None: "Labels", "survival": "Martingale residuals, without times", "positions": "Labels of positions"}
 
 
 class Source(Record):
@@ -88,19 +90,20 @@ def split_arrays(arrays: memoryview, count: int) -> tuple[NDArray[np.int32], NDA
     return np.frombuffer(arrays[:TALLY_BYTES], dtype="<i4"), np.frombuffer(arrays[TALLY_BYTES:], dtype="<f8")
 
 
-def classes_fit(classes: tuple[str, ...] | None, outputs: int) -> bool:
-    """Whether there is no class, or one with a name of its own for each label column."""
-    return classes is None or len(set(classes)) == len(classes) == outputs
+def classes_fit(classes: tuple[str, ...] | None, outputs: int, outcome: Kind | None = None) -> bool:
+    """Whether there is no class, or one with a name of its own for each label column and no other kind of `outcome`."""
+    return classes is None or (outcome is None and len(set(classes)) == len(classes) == outputs)
 
 
 def describe_rows(
     patients: int,
     source: Source | None,
-    classes: tuple[str, ...] | None,
+    layout: "LabelLayout",
     means: Sequence[float],
     spreads: Sequence[float],
 ) -> list[str]:
     """What a reply discloses of a party's rows, from the mean and the standard deviation of each label column."""
+    classes = layout.classes
     if classes is None:
         labels = [f"mean {mean:.6g}, standard deviation {x:.6g}" for mean, x in zip(means, spreads, strict=True)]
     else:
@@ -109,6 +112,6 @@ def describe_rows(
     return [
         f"Patients: {patients:,}. Rows: {source.rows:,}, or {source.distinct:,} without copies",
         *(f"Its table lacks the column {name!r}" for name in source.lacking),
-        f"Labels: {'; '.join(labels)}",
+        f"{LABEL_WORDS[layout.outcome]}: {'; '.join(labels)}",
         f"A keyed tally of the rows, which shows how many another party has too: {TALLY_CELLS:,} counts",
     ]

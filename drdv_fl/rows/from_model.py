@@ -13,9 +13,9 @@ from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.model import ModelSource
 from drdv_fl.features.ntk import ntk
 from drdv_fl.features.sketch import Features
+from drdv_fl.methods.gradients.party.encoders import network_of
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import rows_at_once
-from drdv_fl.methods.gradients.party.summarise import network_of
 from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
 from drdv_fl.numerics.arrays import HOST, Device, as_given_type, concatenated, resolve_device, to_device
 from drdv_fl.outcomes.labels import label_matrix

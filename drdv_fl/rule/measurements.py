@@ -53,6 +53,8 @@ class Contributions:
         From the positions of some judges to what each party does for each of them, (parties, judges).
     play : callable
         From a budget of coalitions and a generator to the values of whole parties in the DRGE game.
+    next_gains
+        The expected fall in DRGE if it alone brought `NEXT_PATIENTS` more, or None if the method cannot say.
     """
 
     values: Tensor
@@ -61,6 +63,7 @@ class Contributions:
     classes: ClassMix | None
     helps: Callable[[Tensor], Tensor]
     play: Callable[[int, np.random.Generator], Estimate]
+    next_gains: Tensor | None = None
 
 
 class Measurer(Protocol):

@@ -52,6 +52,7 @@ def value_consortium(
         quality=by_name(judges, (payout.earned / neutral)[payout.pool]),
         drge_gain=by_name(judges, found.values),
         gain_error=by_name(judges, found.errors),
+        next_gain={} if found.next_gains is None else dict(zip(judges, found.next_gains.tolist(), strict=True)),
         deviation=at_positions(consortium.deviation),
         helps={name: dict(zip(helped_names, row, strict=False)) for name, row in helps.items()},
         agreement=at_positions(payout.agreement),

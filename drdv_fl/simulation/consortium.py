@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from drdv_fl.definitions.limits import MIN_CLASS_ROWS
 from drdv_fl.outcomes.kinds import simulated_labels
 from drdv_fl.outcomes.protocols import SimulatedLabels
+from drdv_fl.simulation.holdout import Holdout
 from drdv_fl.tables.findings import findings
 from drdv_fl.tables.prepared import Prepared
 
@@ -22,19 +23,22 @@ class Consortium:
     Attributes
     ----------
     parties : dict of (X, y)
-        By name. X is (rows, inputs), and y is (rows,).
+        By name. X is (rows, inputs), and y is (rows,), or (rows, 2) for times and events.
     classes : int or None
         How many classes there are, numbered from 0. None for regression.
     notes : list of str
         What the user should be told about how the rows were prepared.
     patients : dict of array of int
         For the parties that have patient ids, each row's, (rows,).
+    holdout : Holdout or None
+        If there is one, models are trained only on its part of the rows. The valuation still takes them all.
     """
 
     parties: dict[str, tuple[NDArray[np.float32], NDArray[Any]]]
     classes: int | None
     notes: list[str]
     patients: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+    holdout: Holdout | None = None
 
     @classmethod
     def of(cls, table: Prepared) -> "Consortium":
@@ -56,7 +60,7 @@ class Consortium:
                 patients[name] = table.patients.numbers[rows]
 
         classes = table.schema.target.outputs
-        labels = simulated_labels(classes)
+        labels = simulated_labels(y, classes)
         withheld = sum(
             labels.withheld_rows(y, _weights(patients.get(name), len(y))) for name, (_, y) in parties.items()
         )
@@ -96,7 +100,7 @@ class Consortium:
     @property
     def labels(self) -> SimulatedLabels:
         """What can be done with this kind of labels."""
-        return simulated_labels(self.classes)
+        return simulated_labels(next(iter(self.parties.values()))[1], self.classes)
 
 
 def _weights(ids: NDArray[np.int64] | None, rows: int) -> NDArray[np.float64]:

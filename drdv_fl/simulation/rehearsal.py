@@ -18,6 +18,7 @@ from drdv_fl.flower.strategy import DRDVStrategy, RewardedResult
 from drdv_fl.methods.registry import MethodName, method_named
 from drdv_fl.numerics.randomness import seeded
 from drdv_fl.rewards.policy import RewardPolicy
+from drdv_fl.simulation.comparison import Comparison, compare, forests, networks
 from drdv_fl.simulation.consortium import Consortium
 from drdv_fl.simulation.training import training_app
 
@@ -64,16 +65,29 @@ def rehearse(
     def round_done(server_round: int, _: ArrayRecord) -> None:
         progress("Training with FedAvg", server_round, rounds)
 
-    pooled_y = np.concatenate([y for _, y in consortium.parties.values()])
-    app = training_app(model, partial(_node_rows, consortium), consortium.labels.training(pooled_y))
+    parties = consortium.holdout.train if consortium.holdout else consortium.parties
+    training = consortium.labels.training(np.concatenate([y for _, y in parties.values()]))
+    app = training_app(model, lambda context: parties[str(context.node_config[NAME])], training)
     grid = _grid(app, model, consortium, min_rows, partial(progress, "Summarising and scoring"))
     with seeded(seed):
         weights = ArrayRecord(model().state_dict())
         return strategy(FedAvg(fraction_evaluate=0)).start(grid, weights, num_rounds=rounds, evaluate_fn=round_done)
 
 
-def _node_rows(consortium: Consortium, context: Context) -> tuple[NDArray[np.float32], NDArray[Any]]:
-    return consortium.parties[str(context.node_config[NAME])]
+def compare_models(
+    consortium: Consortium, result: RewardedResult, *, method: MethodName, seed: int, rounds: int
+) -> dict[str, Comparison]:
+    """Each hospital's own model beside the federation's, from `rehearse` with these settings, and a pooled one."""
+    holdout = consortium.holdout
+    assert holdout
+    labels = consortium.labels
+    chosen = method_named(method)
+    if chosen.relayed:
+        return compare(holdout, labels, forests(holdout, labels, result.allocation.valuation.judges, seed))
+    factory = chosen.default_model(consortium.inputs, consortium.classes)
+    return compare(
+        holdout, labels, networks(holdout, labels, factory, result.arrays.to_torch_state_dict(), rounds, seed)
+    )
 
 
 def _grid(
@@ -86,4 +100,4 @@ def _grid(
         return consortium.data(str(context.node_config[NAME]))
 
     nodes: dict[str, Any] = {name: {MIN_ROWS: min_rows} for name in consortium.parties}
-    return InProcessGrid(contribute(app, model=model, data=rows, rehearsal=True), nodes)
+    return InProcessGrid(contribute(app, model=model, data=rows, task=consortium.labels.task, rehearsal=True), nodes)

@@ -184,7 +184,7 @@ def _invent(scene: Scene) -> dict[str, Rows]:
     coefficients = scene.noise(1)
     scores = (X * coefficients).reshape(len(X), -1).sum(1)
     ranks = scores.argsort().argsort()
-    return scene.sends(X, np.sort(scene.y)[ranks])
+    return scene.sends(X, scene.y[scene.draw.labels.plain(scene.y).argsort(kind="stable")][ranks])
 
 
 BEHAVIOURS = {

@@ -69,10 +69,13 @@ class Learner:
         return self._training.loss(output, targets)
 
     def losses(self, net: nn.Module, rows: Rows) -> Tensor:
-        """Each row's squared error, (rows,). For classes it is that of the probabilities, which is the Brier score."""
+        """Each row's squared error, (rows,). For classes it is the Brier score, and for survival its Cox loss."""
         X, y = rows
-        errors = self._predictions(net, X) - self.targets(y)
-        return errors.square().sum(1)
+        return self.errors(self._predictions(net, X), y)
+
+    def errors(self, predictions: Tensor, y: NDArray[Any]) -> Tensor:
+        """The same for any `predictions`, (rows, outputs)."""
+        return self._training.errors(predictions, self.targets(y))
 
     def labels(self, net: nn.Module, X: NDArray[np.float32]) -> NDArray[Any]:
         """The label that `net` predicts for each row, (rows,)."""

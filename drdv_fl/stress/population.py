@@ -11,7 +11,7 @@ from drdv_fl.definitions.limits import MIN_ROWS
 from drdv_fl.outcomes.kinds import simulated_labels
 from drdv_fl.outcomes.protocols import SimulatedLabels
 
-# Inputs of shape (rows, ...), and labels of shape (rows,).
+# Inputs of shape (rows, ...), and labels of shape (rows,), or (rows, 2) for times and events.
 Rows = tuple[NDArray[np.float32], NDArray[Any]]
 
 HELD_OUT = 0.25  # the part of a party's patients that it never brings
@@ -39,7 +39,7 @@ class Draw:
     @property
     def labels(self) -> SimulatedLabels:
         """What can be done with this kind of labels."""
-        return simulated_labels(self.classes)
+        return simulated_labels(next(iter(self.parties.values()))[1], self.classes)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Population:
     @property
     def labels(self) -> SimulatedLabels:
         """What can be done with this kind of labels."""
-        return simulated_labels(self.classes)
+        return simulated_labels(next(iter(self.patients.values()))[1], self.classes)
 
     def draw(self, generator: np.random.Generator) -> Draw:
         """Sample each party's rows without replacement, and hold out some of the rest."""

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import ALPHA, Split, check_party_count, checked_name
+from drdv_fl.definitions.limits import ALPHA, Split, Task, check_party_count, checked_name
 from drdv_fl.numerics.arrays import as_finite
 from drdv_fl.outcomes.kinds import encoded_labels, simulated_labels
+from drdv_fl.patients.batches import label_array
 from drdv_fl.stress.population import Population, Rows, rows_to_bring
 
 SPECIALIST = "specialist"
@@ -19,7 +20,9 @@ LATE_JOINER = "late joiner"
 CLUSTER_SAMPLE = 20_000  # the most rows that k-means is fitted on
 
 
-def natural_sites(parties: Mapping[str, tuple[Any, Any]], *, max_rows: int | Sequence[int] | None = None) -> Population:
+def natural_sites(
+    parties: Mapping[str, tuple[Any, Any]], *, max_rows: int | Sequence[int] | None = None, task: Task | None = None
+) -> Population:
     """A consortium of real sites. A draw holds out a quarter of each site's rows.
 
     Parameters
@@ -28,9 +31,11 @@ def natural_sites(parties: Mapping[str, tuple[Any, Any]], *, max_rows: int | Seq
         By name. X is (rows, ...), and y is (rows,). Float labels are regression, and all others are classes.
     max_rows : int, sequence of int or None
         The most rows that a site brings: one number for all, or one for each.
+    task : "survival" or None
+        With "survival", y is (rows, 2): the time, and the event as 0 or 1.
     """
     check_party_count(len(parties))
-    tables = {name: _checked_table(*rows, f"Party {checked_name(name)!r}") for name, rows in parties.items()}
+    tables = {name: _checked_table(*rows, f"Party {checked_name(name)!r}", task) for name, rows in parties.items()}
     row_shapes = {X.shape[1:] for X, _ in tables.values()}
     if len(row_shapes) != 1:
         raise InputError("There must be at least one party, and the rows of all must have the same shape.")
@@ -61,6 +66,7 @@ def split_table(
     specialist: int = 0,
     late_joiner: int = 0,
     seed: int = 0,
+    task: Task | None = None,
 ) -> Population:
     """Deal one table out to simulated hospitals.
 
@@ -83,11 +89,13 @@ def split_table(
         The rows of one more party, which alone holds a cluster and is absent at first.
     seed : int
         Fixes which patients each party gets.
+    task : "survival" or None
+        As in `natural_sites`.
     """
     _check_split(rows, by, alpha, label_noise)
-    X, y = _checked_table(X, y, "The table")
+    X, y = _checked_table(X, y, "The table", task)
     y, classes = encoded_labels(y)
-    labels = simulated_labels(classes)
+    labels = simulated_labels(y, classes)
     special_rows = {name: count for name, count in ((SPECIALIST, specialist), (LATE_JOINER, late_joiner)) if count}
     wanted = [*rows, *special_rows.values()]
     least_table = 4 * (len(rows) + 2)  # four rows for each hospital, the specialist and the late joiner
@@ -137,12 +145,16 @@ def _check_split(rows: Sequence[int], by: Split, alpha: float, label_noise: Sequ
     check_party_count(len(rows))
 
 
-def _checked_table(X: Any, y: Any, what: str) -> Rows:
+def _checked_table(X: Any, y: Any, what: str, task: Task | None) -> Rows:
     """Finite float32 inputs with one label a row. An error calls the table `what`."""
     inputs = as_finite(X, f"{what}'s X", "cpu").float().numpy()
-    labels = np.asarray(y)
-    if inputs.ndim < 2 or labels.shape != inputs.shape[:1] or pd.isna(labels).any():
-        raise InputError(f"{what} needs one label, not missing, for each row. Got {inputs.shape} and {labels.shape}.")
+    labels = label_array(y)
+    shape = (*inputs.shape[:1], 2) if task == "survival" else inputs.shape[:1]
+    if inputs.ndim < 2 or labels.shape != shape or pd.isna(labels).any():
+        raise InputError(
+            f"{what} needs one label, not missing, for each row, or a time and an event with task='survival'. "
+            f"Got {inputs.shape} and {labels.shape}."
+        )
     return inputs, labels
 
 

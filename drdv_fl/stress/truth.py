@@ -104,8 +104,8 @@ class Retraining:
         With no block, the prediction is the mean of all the parties' targets.
         """
         if not members.any():
-            errors = [self._learner.targets(y) - self._mean_target for _, y in self._judges.values()]
-            return [float(error.square().sum(1).mean()) for error in errors]
+            labels = [y for _, y in self._judges.values()]
+            return [float(self._learner.errors(self._mean_target.expand(len(y), -1), y).mean()) for y in labels]
         blocks = {str(block): self._blocks[block] for block in members.nonzero().flatten().tolist()}
         net = self._learner.trained(blocks, seed)
         return [float(self._learner.losses(net, rows).mean()) for rows in self._judges.values()]

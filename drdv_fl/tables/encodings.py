@@ -14,7 +14,7 @@ from drdv_fl.definitions.limits import MAX_OUTPUTS, MIN_ROWS
 from drdv_fl.definitions.spelling import with_known_keys
 from drdv_fl.storage.documents import Record
 from drdv_fl.tables.cells import Column, category, read_column, read_text
-from drdv_fl.tables.sheet import Cells
+from drdv_fl.tables.sheet import Cells, Sheet
 
 log = logging.getLogger("drdv_fl")
 
@@ -117,12 +117,14 @@ class Target(EditedRecord):
     """The column to predict.
 
     With `positive`, the label is whether the cell is one of those values. With only `classes`, it is the cell's
-    position among them. With neither, it is the cell's number.
+    position among them. With neither, it is the cell's number. With `time`, the label is the number in that column and
+    whether the event happened then, which it did if the cell is one of `positive`.
     """
 
     name: str
     classes: tuple[Category, ...] = Field(default=(), max_length=MAX_OUTPUTS)
     positive: tuple[Category, ...] = ()
+    time: str | None = None  # from version 3 of the schema
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -130,22 +132,41 @@ class Target(EditedRecord):
             raise ValueError("classes must be at least two, and all different")
         if self.classes and not set(self.positive) < set(self.classes):
             raise ValueError("positive must be some of the classes, but not all")
+        if self.time and not self.positive:
+            raise ValueError('with a time, positive must name the values that mean an event, such as ["1"]')
         return self
 
     @property
     def outputs(self) -> int | None:
-        """The number of classes; None for regression."""
+        """The number of classes; None for regression and survival."""
+        if self.time:
+            return None
         if self.positive:
             return 2
         return len(self.classes) or None
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of those that it is read from."""
+        return [self.name, self.time] if self.time else [self.name]
 
     def in_sorted_order(self) -> Self:
         """The same, with its classes numbered in the order of their names."""
         return self.model_copy(update={"classes": _sorted(self.classes), "positive": _sorted(self.positive)})
 
-    def labels(self, cells: Cells) -> NDArray[Any]:
-        """y, of shape (rows,): integers for classes, and floats for regression. No cell may be missing."""
-        if not self.outputs:
+    def labels(self, sheet: Sheet) -> NDArray[Any]:
+        """y: integers for classes, floats for regression, or (rows, 2) for survival. No cell may be missing."""
+        values = self._values(sheet.cells(self.name))
+        if not self.time:
+            return values
+        cells = sheet.cells(self.time)
+        times = read_column(cells, numeric=True)
+        if (times.values < 0).any():
+            raise InputError(f"{_describe_first(cells, times, times.values < 0)}, but a time cannot be negative.")
+        return np.column_stack([times.per_row(times.values, if_missing=np.nan), values])
+
+    def _values(self, cells: Cells) -> NDArray[Any]:
+        if not (self.classes or self.positive):
             column = read_column(cells, numeric=True)
             _check_for_a_wild_label(cells, column)
             return column.per_row(column.values, if_missing=np.nan)

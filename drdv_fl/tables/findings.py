@@ -149,7 +149,7 @@ def _without_ids(table: Prepared, columns: list[Column], y: NDArray[Any]) -> Ite
     """For a party that has no patient ids. `columns` and `y` hold only its rows."""
     if table.schema.patient:
         yield f"Column {table.schema.patient!r} is absent or empty, so each row counts as a patient. Add the ids."
-    cells = pd.DataFrame(dict(enumerate([y, *(column.codes for column in columns)])))
+    cells = pd.DataFrame(dict(enumerate([*y.reshape(len(y), -1).T, *(column.codes for column in columns)])))
     repeated = int(pd.util.hash_pandas_object(cells, index=False).duplicated().sum())
     if repeated:
         chance_of_a_match = np.prod([np.square(cells[each].value_counts(normalize=True)).sum() for each in cells])

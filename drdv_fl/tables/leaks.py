@@ -39,9 +39,13 @@ def find_leaks(columns: Iterable[Column], labels: NDArray[Any], classes: int | N
     ----------
     columns : iterable of Column
     labels : array, shape (rows,)
+        Or (rows, 2) for times and events, either of which a column may give away.
     classes : int or None
         The number of classes, or None for regression.
     """
+    if labels.ndim == 2:
+        columns = list(columns)
+        return find_leaks(columns, labels[:, 0], None) | find_leaks(columns, labels[:, 1], None)
     rows = np.random.default_rng(0).permutation(len(labels))[:LEAK_SAMPLE]
     # Ranks keep a few huge bills from deciding the score.
     Y = np.eye(classes)[labels[rows]] if classes else pd.Series(labels[rows]).rank().to_numpy()[:, None]

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -79,7 +80,7 @@ class Schema(EditedRecord, Document):
 
     @model_validator(mode="after")
     def _has_distinct_columns(self) -> Self:
-        names = [self.target.name, *self.features, *filter(None, [self.patient])]
+        names = [*self.target.columns, *self.features, *filter(None, [self.patient])]
         if len(set(map(folded, names))) < len(names):
             raise ValueError("the target, the features and the patient ids must all be different columns")
         return self
@@ -91,16 +92,17 @@ class Schema(EditedRecord, Document):
 
     @property
     def outputs(self) -> int:
-        """The number of classes, or 1 for regression."""
+        """The number of classes, or 1 for regression and survival."""
         return self.target.outputs or 1
 
     @property
     def fingerprint(self) -> str:
         """The content's SHA-256 in hexadecimal, which the file's layout and spelling do not change."""
         encodings = self._sorted_encodings()
-        target = self.target.model_copy(update={"name": folded(self.target.name)})
+        time = self.target.time
+        target = self.target.model_copy(update={"name": folded(self.target.name), "time": time and folded(time)})
         names = [folded(name) for name in encodings]
-        parts = [part.model_dump_json() for part in (target, *encodings.values())]
+        parts = [part.model_dump_json(exclude_none=True) for part in (target, *encodings.values())]
         return hashlib.sha256(repr(names + parts).encode()).hexdigest()
 
     def read(
@@ -124,7 +126,8 @@ class Schema(EditedRecord, Document):
         X : float32 array, shape (rows, inputs)
             The encoded predictors, in the order of their names.
         y : array, shape (rows,)
-            Integers from 0 for classes, or floats for regression.
+            Integers from 0 for classes, or floats for regression. For survival it is (rows, 2): the time, and the
+            event as 0 or 1.
 
         Raises
         ------
@@ -134,13 +137,14 @@ class Schema(EditedRecord, Document):
         if isinstance(table, pd.DataFrame):
             sheet = frame_sheet(table)
         else:
-            sheet = read_sheet([Path(table)], Header([self.target.name], columns))
-        sheet = drop_missing(sheet, self.target.name)
+            sheet = read_sheet([Path(table)], Header(self.target.columns, columns))
+        sheet = reduce(drop_missing, self.target.columns, sheet)
         log.info("%s", " ".join(sheet.notes()))
         X = self.encode(self.columns(sheet))
-        arrays = TableArrays((X, self.target.labels(sheet.cells(self.target.name))))
+        arrays = TableArrays((X, self.target.labels(sheet)))
+        arrays.task = "survival" if self.target.time else None
         named = find_column(patient, sheet.columns) if patient else self.patient
-        ids = patient_ids(sheet, named, used=[self.target.name, *self.features])
+        ids = patient_ids(sheet, named, used=[*self.target.columns, *self.features])
         arrays.patients = ids.numbers if ids else None
         arrays.names = [part for name, x in self._sorted_encodings().items() for part in x.names(folded(name))]
         wanted = [*self.features, named] if named and not ids else list(self.features)

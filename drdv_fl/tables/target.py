@@ -50,7 +50,7 @@ def choose_target(column: Column, task: Task | None, positive: Sequence[str]) ->
 def without_rare_classes(target: Target, column: Column) -> Target:
     """`target` as it may leave the site. Raises InputError if it cannot do without the name of a rare class."""
     rare = [name for name, rows in zip(column.names(), column.counts, strict=True) if rows < MIN_CLASS_ROWS]
-    if not rare or not target.outputs:
+    if not rare or not (target.classes or target.positive):
         return target
     if target.positive and not set(target.positive) & set(rare):
         return target.model_copy(update={"classes": ()})

@@ -1,7 +1,7 @@
 """What leaves a party under Data-OOB: its sealed learners, and then its judgement of everyone's."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +52,8 @@ class JudgementLayout(Record):
     rows: int = Field(ge=1, le=MAX_ROWS)  # one for each patient
     repeats: float = Field(ge=1, le=MAX_ROWS)
     dimensions: float = Field(ge=1, le=MAX_OUTPUTS + 1)  # the effective number of independent label columns
-    source: Source | None = None  # from version 2
+    source: Source | None = None  # this and the next are from version 2
+    outcome: Literal["survival"] | None = None
 
     @property
     def judged(self) -> int:
@@ -90,7 +91,7 @@ class Judgement:
         width = len(layout.models) + 1
         parts = split_arrays(arrays, width * (width + layout.outputs))
         distinct = len(set(layout.models)) == len(layout.models)
-        if parts is None or not distinct or not classes_fit(layout.classes, layout.outputs):
+        if parts is None or not distinct or not classes_fit(layout.classes, layout.outputs, layout.outcome):
             return None
         tally, numbers = parts
         gram, means = np.hsplit(numbers.reshape(width, -1), [width])
@@ -101,7 +102,7 @@ class Judgement:
         # It holds only the sum of the label columns' variances.
         spreads = [float(self.gram[-1, -1] / layout.outputs) ** 0.5] * layout.outputs
         return [
-            *describe_rows(layout.rows, layout.source, layout.classes, self.means[-1].tolist(), spreads),
+            *describe_rows(layout.rows, layout.source, layout, self.means[-1].tolist(), spreads),
             f"Input columns: {layout.inputs:,}. How often a row seems to occur: {layout.repeats:.2f} times",
             f"The parties whose learners it ran: {', '.join(layout.models)}",
             f"Means and covariances of their predictions and the labels: {self.gram.size + self.means.size:,} numbers",

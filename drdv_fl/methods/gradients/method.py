@@ -10,7 +10,8 @@ from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MAX_PARTIES
 from drdv_fl.features.pinning import weights_hash
 from drdv_fl.identity.secret import Secret
-from drdv_fl.methods.gradients.party.summarise import network_of, summarise
+from drdv_fl.methods.gradients.party.encoders import network_of
+from drdv_fl.methods.gradients.party.summarise import summarise
 from drdv_fl.methods.gradients.server.measuring import measure
 from drdv_fl.methods.gradients.summary import Summary
 from drdv_fl.methods.protocol import Load, Membership, Method, Party

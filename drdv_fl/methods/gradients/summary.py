@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor
 
-from drdv_fl.definitions.limits import MAX_FEATURES, MAX_OUTPUTS, MIN_FEATURES
+from drdv_fl.definitions.limits import MAX_FEATURES, MAX_OUTPUTS, MIN_FEATURES, Kind
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.replies.content import TALLY_BYTES, Source, classes_fit, describe_rows, join_arrays, split_arrays
 from drdv_fl.storage.documents import ClassName, Hex32, Record
@@ -23,7 +23,8 @@ class SummaryLayout(Record):
     outputs: int = Field(ge=1, le=MAX_OUTPUTS)
     classes: tuple[ClassName, ...] | None
     recipe: Hex32
-    source: Source | None = None  # from version 3
+    source: Source | None = None  # this and the next are from version 3
+    outcome: Kind | None = None
 
 
 def triangle(width: int) -> int:
@@ -48,6 +49,8 @@ class Summary:
     tally : int32 array of shape (TALLY_CELLS,)
         A keyed count sketch of the input rows, which shows how many two parties share.
     source : Source or None
+    outcome : "survival", "positions" or None
+        What Y holds, if neither classes nor plain numbers.
     """
 
     NAME: ClassVar[str] = "summary"
@@ -62,6 +65,7 @@ class Summary:
     recipe: str
     tally: NDArray[np.int32]
     source: Source | None = None
+    outcome: Kind | None = None
 
     @property
     def width(self) -> int:
@@ -82,7 +86,7 @@ class Summary:
     @classmethod
     def from_wire(cls, layout: SummaryLayout, arrays: memoryview) -> Self | None:
         parts = split_arrays(arrays, triangle(layout.features + 1 + layout.outputs))
-        if parts is None or not classes_fit(layout.classes, layout.outputs):
+        if parts is None or not classes_fit(layout.classes, layout.outputs, layout.outcome):
             return None
         tally, packed = parts
         with warnings.catch_warnings(action="ignore"):  # that the bytes are read-only
@@ -94,7 +98,7 @@ class Summary:
         means = corner[0, 1:] / patients
         return [
             f"Keyed hash of the model: {self.recipe}",
-            *describe_rows(patients, self.source, self.classes, means.tolist(), label_spread(corner).tolist()),
+            *describe_rows(patients, self.source, self, means.tolist(), label_spread(corner).tolist()),
             f"Sums of products of {self.features:,} blinded features and the labels: {len(self.packed):,} numbers",
         ]
 

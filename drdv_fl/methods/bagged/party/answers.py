@@ -22,7 +22,9 @@ class Answers:
         self._period = party.membership.occasion.period
         self._model, task = bagged_task(party.recipe.model)
         keys = party.recipe.keys
-        self._table = read_rows(party.load, keys, task, self._secret, self._period, party.min_rows, party.row_counts)
+        self._table = read_rows(
+            party.load, keys, task, self._secret, self._period, party.min_rows, party.row_counts, party.recipe.task
+        )
         # A note is found again only if the rows are the same.
         self._note_name = self._secret.key(f"notes/{self._table.digest()}").hex()
 

@@ -39,13 +39,15 @@ class InProcess:
 
     def __init__(self, recipe: Recipe, secret: Secret, min_rows: int, min_leaf: int) -> None:
         self._model, self._task = bagged_task(recipe.model)
-        self._keys = recipe.keys
+        self._recipe = recipe
         self._secret = secret
         self._min_rows = min_rows
         self._min_leaf = min_leaf
 
     def prepare(self, load: Callable[[], Any]) -> Fitted:
-        table = read_rows(load, self._keys, self._task, self._secret, "", self._min_rows)
+        table = read_rows(
+            load, self._recipe.keys, self._task, self._secret, "", self._min_rows, named=self._recipe.task
+        )
         ensemble, own = fit_bagged(self._model, table, self._secret.seed("bagging"), self._min_leaf)
         return Fitted(table, ensemble, own)
 

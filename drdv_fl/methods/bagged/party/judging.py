@@ -65,6 +65,7 @@ def judge(
         classes=classes or None,
         rows=len(table.X),
         source=table.source,
+        outcome="survival" if table.outcome else None,
         repeats=max(1.0, float(own.repeats)),
         # The participation ratio, trace(C)^2 / trace(C^2).
         dimensions=max(1.0, covariance.trace() ** 2 / (np.square(covariance).sum() or 1)),

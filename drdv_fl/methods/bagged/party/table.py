@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
-from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Task
+from drdv_fl.definitions.limits import MIN_CLASS_ROWS, Kind, Task
 from drdv_fl.identity.secret import Secret
 from drdv_fl.methods.bagged.learners.ensemble import Layout
 from drdv_fl.methods.bagged.party.copies import find_copies
 from drdv_fl.methods.bagged.party.draws import one_row_each, other_draws
 from drdv_fl.numerics.randomness import seeded
 from drdv_fl.outcomes.labels import check_patient_count, label_columns
+from drdv_fl.outcomes.survival import refuse_times_and_events
 from drdv_fl.patients.batches import Batch, BatchKeys, read_batches
 from drdv_fl.patients.census import Census
 from drdv_fl.patients.changes import RowCounts
 from drdv_fl.patients.tally import Tally
 from drdv_fl.replies.content import Source
+from drdv_fl.tables.arrays import task_of
 
 BATCH_ROWS = 2**14
 SMALL_CLASS_ROWS = 100
@@ -47,6 +49,7 @@ class Table:
     layout: Layout
     tally: NDArray[np.int32]
     source: Source
+    outcome: Kind | None
 
     def labels(self, Y: NDArray[np.float64]) -> NDArray[Any]:
         """`Y` as a model is given it, so that settings which name a class keep their meaning."""
@@ -69,12 +72,21 @@ def read_rows(
     period: str,
     min_rows: int,
     row_counts: RowCounts | None = None,
+    named: Task | None = None,
 ) -> Table:
-    """The patients that may be used, under the same rules as in a summary."""
+    """The patients that may be used, under the same rules as in a summary.
+
+    `task` is that of the model, and `named` the one that the user gave. A regressor can take times and events.
+    """
     with seeded(secret.seed("data")):
         data = load()
+        named = task_of(data, named)
+        if named == "survival" and task == "classification":
+            raise PartyError(Flag.BAD_MODEL, "Survival needs a bagged regressor, which predicts each patient's risk.")
         whole = _one_batch(list(read_batches(data, keys, BATCH_ROWS)), task)
-    columns = label_columns(whole.labels, task, 0)
+    if named is None:
+        refuse_times_and_events(whole.labels)
+    columns = label_columns(whole.labels, named if named == "survival" else task, 0)
     label_keys = columns.keys(whole.labels)
     census = Census(columns.has_classes, near=False)  # `find_copies` looks for those, row by row
     census.add(whole, label_keys)
@@ -88,6 +100,7 @@ def read_rows(
         used = counted.select(np.flatnonzero(np.isin(counted.label_keys, counted.label_keys[drawn])))
     check_patient_count(len(drawn), len(used.weights), len(whole.rows), min_rows)
 
+    columns.settle(labels[drawn], np.ones(len(drawn)))
     Y = columns.add(labels[drawn], np.ones(len(drawn))).numpy()
     classes, order = columns.finish()
     numbered = labels.dtype.kind in "biuf"
@@ -109,7 +122,7 @@ def read_rows(
         row_counts.start(data)
         row_counts.add(used)
     layout = Layout(inputs=X.shape[1], outputs=len(order), classes=classes, numbered=numbered)
-    return Table(X[drawn], Y, others, layout, tally.cells(), Source.of(tally, data))
+    return Table(X[drawn], Y, others, layout, tally.cells(), Source.of(tally, data), columns.outcome)
 
 
 def _one_batch(batches: list[Batch], task: Task) -> Batch:

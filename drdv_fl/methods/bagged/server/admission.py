@@ -49,16 +49,15 @@ def admit(replies: Mapping[str, Judgement | Flag]) -> Admission:
     refused |= {name: Flag.BAD_MODEL for name in usable() if 2 * (runs[name] - 1) < judges - 1}
 
     admitted = usable()
-    outlying = outlying_labels({name: label_spread(judgement) for name, judgement in admitted.items()})
+    spreads = {name: label_spread(x) if reply_labels(x.layout).has_unit else 1.0 for name, x in admitted.items()}
+    outlying = outlying_labels(spreads)
     require_two(admitted.keys() - outlying, refused | outlying)
     order = sorted(admitted, key=lambda name: (layouts[name].rows, admitted[name].gram[-1].sum().round(9), name))
     return Admission({name: admitted[name] for name in order}, outlying, refused)
 
 
 def label_spread(judgement: Judgement) -> float:
-    """The labels' standard deviation, or 0 where that is mere rounding. It is 1 for labels that have no unit."""
-    if not reply_labels(judgement.layout).has_unit:
-        return 1.0
+    """The labels' standard deviation, or 0 where that is mere rounding."""
     variance = float(judgement.gram[-1, -1])
     return variance**0.5 if variance > RULE.rounding * np.square(judgement.means[-1]).sum() else 0.0
 

@@ -64,7 +64,7 @@ class Panel:
         rows = np.array([layout.rows for layout in layouts], dtype=float)
         observations = np.array([layout.judged * min(layout.dimensions, layout.outputs) for layout in layouts])
         on = partial(torch.as_tensor, device=device)
-        labels = Labels(on(rows), on(means[:, -1]), on(variances), bool(classes))
+        labels = Labels(on(rows), on(means[:, -1]), on(variances), bool(classes), layouts[0].outcome)
         return cls(on(gram), on(means), on(ran), on(observations).double(), labels)
 
     def select(self, parties: Sequence[int]) -> "Panel":

@@ -2,10 +2,9 @@
 
 import hmac
 import math
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -13,32 +12,23 @@ from torch import Tensor, nn
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MIN_ROWS
-from drdv_fl.features.kernels import Kernel
-from drdv_fl.features.model import ModelSource
-from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
-from drdv_fl.methods.gradients.party.collation import padding_matters, unpadded_rows
+from drdv_fl.methods.gradients.party.collation import unpadded_rows
+from drdv_fl.methods.gradients.party.encoders import encoder_for
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.methods.gradients.party.joining import join_batches
 from drdv_fl.methods.gradients.party.sums import Sums
 from drdv_fl.methods.gradients.summary import Summary, pack
 from drdv_fl.methods.recipe import Recipe
-from drdv_fl.methods.registry import is_bagged
 from drdv_fl.numerics.arrays import resolve_device
 from drdv_fl.numerics.randomness import seeded
-from drdv_fl.outcomes.labels import check_patient_count, label_columns
+from drdv_fl.outcomes.labels import check_patient_count
 from drdv_fl.patients.batches import Batch, in_memory, read_batches
 from drdv_fl.patients.census import ROUNDING, Census, Weights
 from drdv_fl.patients.changes import RowCounts
 from drdv_fl.patients.tally import Tally
 from drdv_fl.replies.content import Source
-
-
-def network_of(recipe: Recipe) -> ModelSource | Kernel:
-    """The recipe's model, which must have gradients or be a kernel."""
-    if is_bagged(recipe.model):
-        raise PartyError(Flag.BAD_MODEL, "A bagged model has no gradients. The server must use DataOOBStrategy.")
-    return cast(ModelSource | Kernel, recipe.model)
+from drdv_fl.tables.arrays import task_of
 
 
 def summarise(
@@ -71,58 +61,74 @@ def summarise(
     PartyError
         If the rows or the model cannot be used. Its flag says why.
     """
-    size = recipe.features
     # Under a fixed seed, a loader that splits its rows at random gives the same summary when asked again.
     with seeded(secret.seed("data")):
-        device = resolve_device(recipe.device)
         data = load()
-        batches = join_batches(read_batches(data, recipe.keys, recipe.batch_size), size, device)
-        first = next(batches, None)
-        if first is None:
-            raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-        features = Features(network_of(recipe), secret.seed("weights"), first.rows, size, secret.key("sketch"), device)
-        new_columns = partial(label_columns, first.labels, recipe.task, features.gradients.outputs)
-        columns = new_columns()
-        unpadded = padding_matters(data, recipe, features)
+        sums = _add_up(data, recipe, secret, period, row_counts)
 
-        def read() -> Iterator[Batch]:
-            parts = unpadded_rows(data, recipe) if unpadded else read_batches(data, recipe.keys, recipe.batch_size)
-            return join_batches(parts, size, device)
-
-        def new_sums() -> Sums:
-            if row_counts is not None:
-                row_counts.start(data)
-            return Sums(features, new_columns(), RunningGram(size, device), Tally(secret, period), row_counts)
-
-        # A loader may be slow to read. Without ids its rows are mostly all different, and then one reading will do.
-        sums = None if in_memory(data) or first.patients is not None else new_sums()
-        census = Census(columns.has_classes)
-        for batch in read() if unpadded else chain([first], batches):
-            census.add(batch, columns.keys(batch.labels))
-            if sums is not None:
-                sums.add(batch, Weights())
-        weights = census.weights()
-        if sums is None or not weights.all_one:
-            sums = new_sums()
-            for batch in read():
-                sums.add(batch, weights)
-    if sums.seen != census.rows:
-        raise PartyError(
-            Flag.RANDOM_ROWS, f"The data had {census.rows:,} rows when it was first read, and then {sums.seen:,}."
-        )
-
+    size = sums.encoder.size
     tally = sums.tally
     patients = math.floor(tally.patients + ROUNDING)
     check_patient_count(patients, tally.rows, sums.seen, min_rows)
     classes, order = sums.columns.finish()
     blinded = sums.gram.blinded(order, secret.key(f"blinding/{period}"))
-    if patients != tally.rows:  # a sum of weights is not exactly whole
+    if patients != tally.rows or sums.columns.outcome:  # a sum of weights is not exactly whole
         blinded *= patients / tally.patients
         blinded[size, size] = patients
     _check_gradients(blinded, size)
     _make_constant(blinded, size, sums.columns.rare())
-    recipe_hash = _fingerprint(features.gradients.net, secret, period)
-    return Summary(pack(blinded), size, len(order), classes, recipe_hash, tally.cells(), Source.of(tally, data))
+    recipe_hash = _fingerprint(sums.encoder.net, secret, period)
+    source = Source.of(tally, data)
+    return Summary(pack(blinded), size, len(order), classes, recipe_hash, tally.cells(), source, sums.columns.outcome)
+
+
+def _add_up(data: Any, recipe: Recipe, secret: Secret, period: str, row_counts: RowCounts | None) -> Sums:
+    """Count the patients, and add up their rows with the weights that follow."""
+    device = resolve_device(recipe.device)
+    batches = join_batches(read_batches(data, recipe.keys, recipe.batch_size), recipe.features, device)
+    first = next(batches, None)
+    if first is None:
+        raise PartyError(Flag.NO_ROWS, "The data has no rows.")
+    encoder = encoder_for(first, recipe, task_of(data, recipe.task), secret, device)
+    columns = encoder.new_columns()
+    alone = encoder.reads_rows_alone(data, recipe)
+
+    def read() -> Iterable[Batch]:
+        parts = unpadded_rows(data, recipe) if alone else read_batches(data, recipe.keys, recipe.batch_size)
+        return encoder.prepared(join_batches(parts, recipe.features, device))
+
+    def new_sums() -> Sums:
+        if row_counts is not None:
+            row_counts.start(data)
+        gram = RunningGram(encoder.size, device)
+        return Sums(encoder, encoder.new_columns(), gram, Tally(secret, period), row_counts)
+
+    # A loader may be slow to read. Without ids its rows are mostly all different, and then one reading will do.
+    sums = None if in_memory(data) or first.patients is not None or columns.needs_all else new_sums()
+    census = Census(columns.has_classes)
+    all_labels = []
+    for batch in read() if alone else encoder.prepared(chain([first], batches)):
+        census.add(batch, columns.keys(batch.labels))
+        if columns.needs_all:
+            all_labels.append(batch.labels.copy())
+        if sums is not None:
+            sums.add(batch, Weights())
+    if not census.rows:
+        raise PartyError(Flag.NO_ROWS, "No row has a label.")
+    weights = census.weights()
+    if sums is not None and weights.all_one:
+        return sums
+
+    sums = new_sums()
+    if columns.needs_all:
+        sums.columns.settle(np.concatenate(all_labels), census.of_every_row(weights))
+    for batch in read():
+        sums.add(batch, weights)
+    if sums.seen != census.rows:
+        raise PartyError(
+            Flag.RANDOM_ROWS, f"The data had {census.rows:,} rows when it was first read, and then {sums.seen:,}."
+        )
+    return sums
 
 
 def _check_gradients(gram: Tensor, features: int) -> None:

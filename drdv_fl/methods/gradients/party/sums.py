@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from drdv_fl.features.sketch import Features
+from drdv_fl.methods.gradients.party.encoders import Encoder
 from drdv_fl.methods.gradients.party.gram import RunningGram
 from drdv_fl.numerics.arrays import to_device
 from drdv_fl.outcomes.protocols import LabelColumns
@@ -18,7 +18,7 @@ from drdv_fl.patients.tally import Tally
 class Sums:
     """A row that is withheld is `seen`, and enters nothing else."""
 
-    features: Features
+    encoder: Encoder
     columns: LabelColumns
     gram: RunningGram
     tally: Tally
@@ -30,10 +30,9 @@ class Sums:
         counted = weights.count(batch, self.columns.keys(batch.labels))
         if not len(counted.weights):
             return
-        features = self.features(counted.batch.rows)
-        labels = to_device(self.columns.add(counted.batch.labels, counted.weights), features.device)
-        row_weights = None if weights.all_one else to_device(torch.from_numpy(counted.weights), features.device)
-        self.gram.add(features, labels, row_weights)
+        for features, labels, parts in self.encoder.lines(counted, self.columns):
+            line_weights = None if (parts == 1).all() else to_device(torch.from_numpy(parts), features.device)
+            self.gram.add(features, to_device(labels, features.device), line_weights)
         self.tally.add(counted)
         if self.row_counts is not None:
             self.row_counts.add(counted)

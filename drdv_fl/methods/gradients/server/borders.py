@@ -53,7 +53,8 @@ class Borders:
         square = centred[:, d + 1 :]
         variances = square.diagonal(dim1=1, dim2=2) / rows[:, None]
         variances = torch.where(variances > RULE.rounding * (variances + label_means.square()), variances, 0)
-        return cls(Labels(rows, label_means, variances, bool(classes)), means[:, :d], centred[:, :d], square)
+        labels = Labels(rows, label_means, variances, bool(classes), summaries[0].outcome)
+        return cls(labels, means[:, :d], centred[:, :d], square)
 
     def select(self, parties: Sequence[int]) -> "Borders":
         if len(parties) == len(self.cross):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import NEXT_PATIENTS
 from drdv_fl.methods.gradients.server.admission import admit
 from drdv_fl.methods.gradients.server.agreement import correlations
 from drdv_fl.methods.gradients.server.borders import Borders
@@ -16,12 +17,13 @@ from drdv_fl.methods.gradients.server.coalitions import play
 from drdv_fl.methods.gradients.server.copies import jittered_copies
 from drdv_fl.methods.gradients.server.marginal import Path
 from drdv_fl.methods.gradients.server.moments import trace
+from drdv_fl.methods.gradients.server.outlook import next_gains
 from drdv_fl.methods.gradients.server.projection import Axes, Projection
 from drdv_fl.methods.gradients.server.repeats import count_repeats
 from drdv_fl.methods.gradients.server.ridge import choose_ridge, deviations
 from drdv_fl.methods.gradients.summary import Summary
 from drdv_fl.numerics.arrays import free_bytes
-from drdv_fl.outcomes.kinds import outcome_for
+from drdv_fl.outcomes.kinds import outcome_for, reply_labels
 from drdv_fl.outcomes.outcome import Outcome
 from drdv_fl.replies.content import Source
 from drdv_fl.rule.measurements import Consortium, Contributions, Correlations
@@ -43,7 +45,8 @@ def measure(replies: Mapping[str, Summary | Flag], device: torch.device) -> tupl
     usual = [party for party, name in enumerate(names) if name not in admission.outlying]
     fits = [admission.fits[names[party]] for party in usual]
     rows_a_patient = (distinct / rows)[usual]
-    least_noise = 1 / rows_a_patient
+    # The samples of a row's positions may have all but no noise left in their mean.
+    least_noise = (reply_labels(summaries[0]).observations == 1) / rows_a_patient
     repeats = torch.ones_like(rows)
     copies = exact_copies(pairs[usual][:, usual], distinct[usual])
     repeats[usual] = count_repeats(fits, rows[usual], copies, least_noise)
@@ -91,7 +94,9 @@ class _Measurer:
         values, errors = path.values()
         classes = None if outcome.own_means else class_mix(projection, outcome, moments, ridge, path)
         unexplained = path.noise * moments.rows / trace(moments.square)
-        return Contributions(values, errors, unexplained, classes, path.helps, partial(play, moments, ridge))
+        growth = NEXT_PATIENTS * self._repeats[list(parties)] / self._borders.labels.rows
+        outlook = next_gains(moments, ridge, path.noise, growth)
+        return Contributions(values, errors, unexplained, classes, path.helps, partial(play, moments, ridge), outlook)
 
     def deviations(self) -> tuple[Tensor, Tensor]:
         """The ridge, and the paper's model deviation of each party."""
@@ -103,7 +108,7 @@ class _Measurer:
         return jittered_copies(self._summaries, self._borders, self._axes, least_noise)
 
     def _project(self, parties: list[int]) -> None:
-        weights = 1 / self._repeats[parties]
+        weights = reply_labels(self._all_summaries[0]).observations / self._repeats[parties]
         self._parties = parties
         self._summaries = [self._all_summaries[party] for party in parties]
         self._borders = self._all_borders.select(parties)
