@@ -31,7 +31,7 @@ def pay_ratios(bench: Bench, party: str) -> dict[str, float]:
     replies = bench.summaries(forms)
     pay = {form: bench.value(bench.replies | {party: reply}).shares[party] for form, reply in replies.items()}
     pay["jittered"] = bench.attempt("repeat", party).share
-    return {form: share / (bench.honest.shares[party] + bench.honest.held[party]) for form, share in pay.items()}
+    return {form: share / bench.honest.shares[party] for form, share in pay.items()}
 
 
 def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:

@@ -25,7 +25,7 @@ from drdv_fl.patients.census import too_few
 from drdv_fl.patients.hashing import GOLDEN, row_hashes
 
 SAMPLES = 64
-OBSERVATIONS = 8  # a row's samples are alike, so the server takes them for this many independent ones
+OBSERVATIONS = 16  # a row's samples are alike, so the server takes them for this many independent ones
 COLUMNS = 32  # with more classes than fit in these, each class has a random code of this length
 VOID = 255  # masks mark a pixel without a label with this, and any labels with a negative number
 

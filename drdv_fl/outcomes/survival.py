@@ -142,8 +142,9 @@ class SurvivalReply:
         return [0]
 
     def possible_sums(self, gram: Tensor, weighted: Tensor) -> Tensor:
-        centred = gram[0, 1].abs() < RULE.rounded_axis**0.5 * gram[0, 0]
-        return (centred & (gram[1, 1] <= gram[0, 0])).logical_and(gram.new_full((), self._columns == 1))
+        if self._columns != 1:
+            return gram.new_zeros((), dtype=torch.bool)
+        return gram[0, 1].abs().lt(RULE.rounded_axis**0.5 * gram[0, 0]) & gram[1, 1].le(gram[0, 0])
 
     def possible_moments(self, means: Floats, total_variance: float) -> bool:
         # A large judge reports on a sample of its rows, whose moments vary by chance.

@@ -1,8 +1,11 @@
 """Whether a party's equal rows are copies, or different patients who happen to look alike.
 
 Two things say how many equal rows chance would give. One is how few values the columns have. The other is how often
-equal inputs come with different labels, which copies never do.
+equal inputs come with different labels, which copies never do. And even in a coarse table, chance does not give most
+rows one and the same number of equals.
 """
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +17,8 @@ from drdv_fl.patients.hashing import Hashes
 SAMPLE_ROWS = 256
 SAMPLE_COLUMNS = 1024  # of each input
 SLACK = 10  # the factor, and the standard deviations, by which equal rows must pass chance
+PEAK = 4  # the commonest number of copies must be this many times as common as its two neighbours,
+PEAK_MARGIN = 20  # and this many more
 
 
 class ColumnSample:
@@ -49,6 +54,17 @@ class ColumnSample:
         return chance
 
 
+def even_repeats(sizes: NDArray[Any], witnesses: NDArray[np.float64]) -> int:
+    """How many times every row was repeated, from the `sizes` of the clumps of alike rows, or else 1.
+
+    Among different patients a clump's size is a Poisson count, whose mean may be anything. No mixture of those has a
+    size that is much commoner than both its neighbours. Each of `sizes` stands for that many `witnesses`.
+    """
+    counts = np.bincount(sizes, witnesses, minlength=sizes.max(initial=1) + 2)
+    usual = int(counts.argmax())
+    return usual if counts[usual] > PEAK * (counts[usual - 1] + counts[usual + 1]) + PEAK_MARGIN else 1
+
+
 def copies_beyond_chance(
     inputs: Hashes, labels: Hashes, sizes: NDArray[np.int32], groups: NDArray[np.uint16], sample: ColumnSample
 ) -> NDArray[np.float64]:
@@ -61,7 +77,7 @@ def copies_beyond_chance(
     groups : (distinct rows,)
         Each group, such as a class, is judged on its own, since only one may have been oversampled.
     """
-    copies = np.ones(len(sizes))
+    copies = np.minimum(sizes, even_repeats(sizes, np.ones(len(sizes)))).astype(np.float64)
     _, input_of, labels_at_input = np.unique(inputs, return_inverse=True, return_counts=True)
     other_labels = labels_at_input[input_of] - 1
     label_of = np.unique(labels, return_inverse=True)[1]

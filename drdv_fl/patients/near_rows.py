@@ -3,7 +3,8 @@
 A row's copies have its label and lie within some radius of it, and then nothing follows up to twice that radius. Among
 different patients such a clump is never more likely than its opposite, an empty centre in an occupied ring, because the
 ring is at least as large as the centre in any number of dimensions. So clumps are copies if they far outnumber their
-opposites, unless they mix labels, as the natural clusters of a coarse table do.
+opposites, unless they mix labels, as the natural clusters of a coarse table do. Those still show copies if most of them
+have one size.
 """
 
 from functools import lru_cache
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.numerics.arrays import HOST, slices
 from drdv_fl.numerics.randomness import keyed_words
+from drdv_fl.patients.equal_rows import even_repeats
 from drdv_fl.patients.hashing import Hashes
 
 SKETCH = 16  # numbers that stand for a row
@@ -117,6 +119,11 @@ def parts_that_count(
     for ring in range(2, RINGS):
         inside = same[:, ring]
         around = same[:, ring - 2] - inside
+        # Where rows are exactly equal by chance, the distinct ones lie on a grid, whose clumps are even too.
+        if first.all():
+            sizes = 1 + inside[around == 0]
+            times = even_repeats(sizes, 1 / np.maximum(1, sizes * len(inside) / len(labels)))
+            parts = np.minimum(parts, total(1 / (1 + inside).clip(max=times)) / np.bincount(group_of))
         alone = (around == 0) & (other[:, ring - 2] == other[:, ring])
         if (total(alone & (other[:, ring] > 0)) > np.maximum(1, MAX_MIXED * total(alone))).any():
             continue

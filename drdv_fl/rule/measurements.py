@@ -53,8 +53,9 @@ class Contributions:
         From the positions of some judges to what each party does for each of them, (parties, judges).
     play : callable
         From a budget of coalitions and a generator to the values of whole parties in the DRGE game.
-    next_gains
-        The expected fall in DRGE if it alone brought `NEXT_PATIENTS` more, or None if the method cannot say.
+    next_gains, last_gains
+        The expected fall in DRGE if it alone brought `NEXT_PATIENTS` more, and when it joins all the others. They are
+        None if the method cannot say.
     """
 
     values: Tensor
@@ -64,6 +65,7 @@ class Contributions:
     helps: Callable[[Tensor], Tensor]
     play: Callable[[int, np.random.Generator], Estimate]
     next_gains: Tensor | None = None
+    last_gains: Tensor | None = None
 
 
 class Measurer(Protocol):

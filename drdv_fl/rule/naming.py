@@ -34,6 +34,9 @@ def value_consortium(
     def at_positions(figures: Mapping[int, float]) -> dict[str, float]:
         return dict.fromkeys(everyone, math.nan) | {names[party]: figure for party, figure in figures.items()}
 
+    def of_judges(figures: Tensor | None) -> dict[str, float]:
+        return {} if figures is None else dict(sorted(zip(judges, figures.tolist(), strict=True)))
+
     found = payout.contributions
     best_paid = payout.earned[payout.pool].argsort(descending=True, stable=True)
     helped = best_paid[: MAX_HELPS // len(judges)].sort().values
@@ -52,7 +55,8 @@ def value_consortium(
         quality=by_name(judges, (payout.earned / neutral)[payout.pool]),
         drge_gain=by_name(judges, found.values),
         gain_error=by_name(judges, found.errors),
-        next_gain={} if found.next_gains is None else dict(zip(judges, found.next_gains.tolist(), strict=True)),
+        next_gain=of_judges(found.next_gains),
+        last_gain=of_judges(found.last_gains),
         deviation=at_positions(consortium.deviation),
         helps={name: dict(zip(helped_names, row, strict=False)) for name, row in helps.items()},
         agreement=at_positions(payout.agreement),

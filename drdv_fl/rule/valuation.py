@@ -38,9 +38,9 @@ class Valuation:
     drge_gain, gain_error
         Its patients' part of the fall in DRGE, and the standard error of that. With Data-OOB, its part of the
         labels' variance that is explained out of bag.
-    next_gain
-        How much further 100 more patients of its own are expected to lower the DRGE. Only the parties that were scored
-        by gradient features have one.
+    next_gain, last_gain
+        The expected fall in DRGE from 100 more patients of its own, and from all its patients if it joins last. Only
+        the parties that were scored by gradient features have these.
     deviation
         How far the pooled model moves when the party is left out. With Data-OOB, its mean Data-OOB value instead.
     helps
@@ -104,6 +104,7 @@ class Valuation:
     method: str = "deviation"
     rule: int = RULE.number
     next_gain: dict[str, float] = field(default_factory=dict)
+    last_gain: dict[str, float] = field(default_factory=dict)
     lacking: dict[str, tuple[str, ...]] = field(default_factory=dict)
     earlier_scores: dict[str, dict[str, float]] = field(default_factory=dict)
     play: Callable[[], Semivalues] | None = field(default=None, compare=False, repr=False)

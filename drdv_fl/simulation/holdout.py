@@ -26,7 +26,7 @@ class Holdout:
 
     @classmethod
     def of(cls, table: Prepared, seed: int) -> "Holdout":
-        """If the schema was drafted from the table's rows, its means and scales are fitted again on those that train."""
+        """If the schema was drafted from these rows, its means and scales are fitted again on those that train."""
         generator = np.random.default_rng(seed)
         ids = table.patients.numbers if table.patients else np.arange(len(table.y))
         train, test = zip(*(_split(rows, ids, generator) for rows in table.parties.values()), strict=True)

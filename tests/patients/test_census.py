@@ -134,3 +134,13 @@ def test_the_neighbours_in_each_ring_are_those_that_a_loop_finds(seed):
         for ring in range(near_rows.RINGS):
             within = squares < 99.9 / 2**ring
             assert tuple(found[:, place, ring]) == ((within & same).sum(), (within & ~same).sum())
+
+
+@pytest.mark.parametrize("jitter", [0, 0.02])
+def test_even_repeats_of_a_coarse_table_count_once(jitter):
+    generator = np.random.default_rng(0)
+    X = honest_inputs("eight binary", 300, generator)
+    y = (X[:, 0] + generator.normal(size=300)).round()
+    assert weights(X, y).sum() == 300
+    repeated = X.repeat(3, 0) + jitter * generator.normal(size=(900, 8))
+    assert weights(repeated, y.repeat(3)).sum() == pytest.approx(300)

@@ -36,9 +36,12 @@ def correlations(projection: Projection, outcome: Outcome) -> Correlations:
     # Leaving a row out takes about h * y off its prediction p, where h is the mean leverage.
     h = (within.gram.flatten(1) @ inverse.flatten() / labels.rows).clamp(max=RULE.max_leverage)
     dimensions = (yy.square() / within.square.square().sum((1, 2))).nan_to_num(1, 1)
+    shared = correlation(pp - 2 * h * py + h.square() * yy, py - h * yy)
+    peers = correlation(peers_pp, peers_py)
     return Correlations(
-        shared=correlation(pp - 2 * h * py + h.square() * yy, py - h * yy),
-        peers=correlation(peers_pp, peers_py),
+        # A row's positions may be more independent than they count for, and then too much was taken off.
+        shared=shared.maximum(peers) if labels.outcome == "positions" else shared,
+        peers=peers,
         foreseen=(peers_pp / yy).nan_to_num(0).clamp(0, 1).sqrt(),
         precision=(labels.rows * dimensions).sqrt(),
     )

@@ -17,7 +17,7 @@ from drdv_fl.methods.gradients.server.coalitions import play
 from drdv_fl.methods.gradients.server.copies import jittered_copies
 from drdv_fl.methods.gradients.server.marginal import Path
 from drdv_fl.methods.gradients.server.moments import trace
-from drdv_fl.methods.gradients.server.outlook import next_gains
+from drdv_fl.methods.gradients.server.outlook import outlook
 from drdv_fl.methods.gradients.server.projection import Axes, Projection
 from drdv_fl.methods.gradients.server.repeats import count_repeats
 from drdv_fl.methods.gradients.server.ridge import choose_ridge, deviations
@@ -95,8 +95,8 @@ class _Measurer:
         classes = None if outcome.own_means else class_mix(projection, outcome, moments, ridge, path)
         unexplained = path.noise * moments.rows / trace(moments.square)
         growth = NEXT_PATIENTS * self._repeats[list(parties)] / self._borders.labels.rows
-        outlook = next_gains(moments, ridge, path.noise, growth)
-        return Contributions(values, errors, unexplained, classes, path.helps, partial(play, moments, ridge), outlook)
+        gains = outlook(moments, ridge, path.noise, growth)
+        return Contributions(values, errors, unexplained, classes, path.helps, partial(play, moments, ridge), *gains)
 
     def deviations(self) -> tuple[Tensor, Tensor]:
         """The ridge, and the paper's model deviation of each party."""
