@@ -12,7 +12,7 @@ from torch import nn
 import drdv_fl
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
-from tests import brute_force, cases
+from tests import brute_force, cases, positions
 from tests.features.models import MODELS, example
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
@@ -54,12 +54,30 @@ def test_shares_agree(model, task, coalitions):
 @pytest.mark.parametrize("model", [cases.wide_net, drdv_fl.RBF(4), RandomForestClassifier(20)])
 def test_shares_agree_with_repeated_copied_and_spoiled_rows(model):
     parties = cases.noisy_parties((200, 300, 400, 250, 350, 300))
-    parties["a"] = tuple(part.repeat(3, 0) for part in parties["a"])
+    parties["a"] = *(part.repeat(3, 0) for part in parties["a"]), np.arange(600)  # passed off as different patients
     parties["b"] = tuple(np.concatenate(pair) for pair in zip(parties["b"], parties["c"], strict=True))
     parties["d"] = parties["d"][0], 1 - parties["d"][1]
     cpu, cuda = (drdv_fl.value_parties(model, parties, device=device) for device in ("cpu", "cuda"))
     assert cuda.status == cpu.status and len(set(cpu.status.values())) > 2
     assert cuda.shares == pytest.approx(cpu.shares, abs=1e-4) and cuda.held == pytest.approx(cpu.held, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["visits", "copies", "survival", "masks", "tokens"])
+def test_shares_and_the_outlook_agree_for_every_kind_of_row(kind):
+    def rows(count):
+        X, y = cases.rows(count, count, "regression")
+        if kind in ("masks", "tokens"):
+            return (positions.scans if kind == "masks" else positions.texts)(count, count)
+        if kind == "survival":
+            return X, np.column_stack([np.exp(-y), X[:, 4] > -1])
+        return (X, y, np.arange(count) // 2) if kind == "visits" else (X.repeat(2, 0), y.repeat(2))
+
+    model = {"masks": positions.segmenter, "tokens": positions.Language}.get(kind, cases.net)
+    parties = {str(count): rows(count) for count in (60, 90, 120)}
+    settings = {"features": 64, "task": "survival" if kind == "survival" else None}
+    cpu, cuda = (drdv_fl.value_parties(model, parties, device=device, **settings) for device in ("cpu", "cuda"))
+    assert cuda.patients == cpu.patients and cuda.shares == pytest.approx(cpu.shares, abs=1e-4)
+    assert cuda.next_gain == pytest.approx(cpu.next_gain, rel=0.01, abs=1e-5)
 
 
 class Tied(nn.Sequential):
