@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from drdv_fl.definitions.limits import FEATURES
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.features.model import exact_autograd
+from drdv_fl.features.precision import exact_autograd
 from drdv_fl.features.sketch import Features
 from drdv_fl.methods.gradients.party.joining import rows_at_once
 from drdv_fl.methods.recipe import BATCH_ROWS

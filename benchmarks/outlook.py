@@ -20,6 +20,7 @@ from torch import Tensor
 from drdv_fl import value_parties
 from drdv_fl.definitions.limits import NEXT_PATIENTS
 from drdv_fl.definitions.rule_constants import RULE
+from drdv_fl.features.drawing import drawn_network
 from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
@@ -40,7 +41,8 @@ class Truth:
     def __init__(self, pools: list[Rows], model: partial, ridge: float, seed: int) -> None:
         secret = Secret.for_rehearsal(seed)
         example = Inputs.of(pools[0][0][:2])
-        features = Features(model, secret.seed("weights"), example, FEATURES, secret.key("sketch"), HOST)
+        net = drawn_network(model, secret.key("weights"), example, HOST)
+        features = Features(net, seed, example, FEATURES, secret.key("sketch"), HOST)
         rows = [features(Inputs.of(X)).double() for X, _ in pools]
         brought = torch.cat([own[:size] for own, size in zip(rows[:-1], SIZES, strict=False)])
         axes = torch.linalg.eigh(brought.T.cov()).eigenvectors[:, -RULE.axes :]

@@ -1,6 +1,5 @@
 """The model and the data that a user names on the command line."""
 
-import inspect
 import pkgutil
 import sys
 import zipfile
@@ -12,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.estimators import is_linear
+from drdv_fl.methods.recipe import takes_context
 from drdv_fl.methods.registry import is_bagged
 
 
@@ -20,9 +21,11 @@ def imported(reference: str) -> Any:
     sys.path.append(str(Path.cwd()))
     try:
         found = pkgutil.resolve_name(reference)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"Cannot import {reference!r} ({error}). Write it as module:name.") from error
-    if not (callable(found) or is_bagged(found)):
+    except Exception as error:  # a user's module can raise anything as it loads
+        raise InputError(
+            f"Cannot import {reference!r} ({type(error).__name__}: {error}). Write it as module:name."
+        ) from error
+    if not (callable(found) or is_bagged(found) or is_linear(found)):
         raise InputError(f"{reference!r} is a {type(found).__name__}. Name a class or a function, as module:name.")
     return found
 
@@ -52,7 +55,7 @@ def model_and_loader(
         agreed = Schema.load(schema)
         load = partial(agreed.read, data, columns, patient=patient)
         if model:
-            return imported(model), load
+            return _bound(imported(model), node_config), load
         if method == "data-oob":
             return forest(classes=bool(agreed.target.outputs)), load
         return agreed.network, load
@@ -60,24 +63,26 @@ def model_and_loader(
         raise InputError(f"To read {data!r} as a table, name the consortium's --schema.")
     if model is None:
         raise InputError("Name the model with --model, or give a table's --schema.")
-    return imported(model), _loader(data, node_config, patient)
+    return _bound(imported(model), node_config), _loader(data, node_config, patient)
 
 
 def _loader(data: str, node_config: str, patient: str | None) -> Callable[[], Any]:
     """A function of a Flower app gets a Context with that node config, so the same code serves both routes."""
     if data.lower().endswith(".npz"):
         return partial(_load_npz, data, patient)
-    load: Callable[..., Any] = imported(data)
-    parameters = inspect.signature(load).parameters.values()
-    if all(parameter.default is not parameter.empty for parameter in parameters):
-        return load
+    load: Callable[[], Any] = _bound(imported(data), node_config)
+    return load
+
+
+def _bound(given: Any, node_config: str) -> Any:
+    if not takes_context(given):
+        return given
     # Flower does not export its parser, but only that one is sure to read --node-config as a SuperNode does.
     from flwr.app import Context, RecordDict
     from flwr.common.config import parse_config_args
 
     config = parse_config_args([node_config] if node_config else None)
-    context = Context(run_id=0, node_id=0, node_config=config, state=RecordDict(), run_config={})
-    return partial(load, context)
+    return partial(given, Context(run_id=0, node_id=0, node_config=config, state=RecordDict(), run_config={}))
 
 
 def _load_npz(path: str, patient: str | None) -> tuple[Any, ...]:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from drdv_fl.features.channels_last import try_channels_last
 from drdv_fl.features.general import looped_gradients, vmapped_gradients
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.features.model import ModelSource, exact_autograd, forward, model_errors, private_copy
+from drdv_fl.features.model import ModelSource, forward, model_errors, private_copy
+from drdv_fl.features.precision import exact_autograd
 from drdv_fl.features.tape import Tape
 from drdv_fl.features.terms import Dense, Gradient, dense_gradient
 from drdv_fl.numerics.arrays import HOST, batch_bytes, slices
@@ -56,7 +57,7 @@ class RowGradients:
     """
 
     def __init__(self, model: ModelSource, seed: int, rows: Inputs, device: torch.device) -> None:
-        with exact_autograd(device):
+        with exact_autograd(HOST):
             trial_rows = rows[:TRIAL_ROWS].finite()
             self.net, self.outputs = private_copy(model, seed, trial_rows, device)
             self.parameters = {name: p for name, p in self.net.named_parameters() if p.requires_grad}
@@ -114,7 +115,7 @@ class RowGradients:
             if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weight_storages:
                 activations[tensor.data_ptr()] = tensor
 
-        with torch.autograd.graph.saved_tensors_hooks(record, lambda _: torch.empty(0)):
+        with torch.autograd.graph.saved_tensors_hooks(record, lambda _: torch.empty(0)), model_errors(row):
             forward(self.net, row)
         row_bytes = ROW_OVERHEAD_BYTES + sum(tensor.nbytes for tensor in (*activations.values(), *row.tensors))
         weight_bytes = sum(parameter.nbytes for parameter in self.net.parameters())
@@ -149,7 +150,8 @@ class RowGradients:
 
         for index in {0, len(rows) // 2, len(rows) - 1}:
             row = slice(index, index + 1)
-            expected = looped_gradients(self.net, self.parameters, rows[row])
+            with model_errors(rows):
+                expected = looped_gradients(self.net, self.parameters, rows[row])
             # Some gradients, such as that of attention's key bias, are nothing but rounding.
             floor = torch.stack([values.norm() for values in expected.values()]).norm() / 1000
             for (name, positions_first), gradient in list(candidates.items()):

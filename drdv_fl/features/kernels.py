@@ -8,11 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.limits import MAX_KERNEL_ROWS
+from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.flags import Flag
+from drdv_fl.definitions.limits import MAX_KERNEL_ROWS, MIN_ROWS
 from drdv_fl.numerics.arrays import Device, as_finite, as_given_type
 
 NTK_WIDTH = 1024  # of the network that stands in for an infinitely wide one
+CHECKED_ROWS = 256
+UNLIKE = 0.01  # the Gaussian kernel of rows that are three length scales apart
 
 
 class Kernel(ABC):
@@ -51,6 +54,9 @@ class Kernel(ABC):
     @abstractmethod
     def layers(self, inputs: int, features: int) -> list[nn.Module]:
         """The layers of a random network on `inputs` columns, whose empirical NTK estimates this kernel."""
+
+    def check(self, rows: Tensor) -> None:  # noqa: B027 (most kernels suit any rows)
+        """Raise PartyError if the kernel could learn nothing from a party's first `rows`."""
 
     def network(self, inputs: int, features: int) -> nn.Module:
         """That network, for a sketch into `features` numbers. Its weights come from torch's global generator."""
@@ -96,6 +102,16 @@ class RBF(Kernel):
         exponent = torch.addmm(right.square().sum(1), left, right.T, beta=-0.5)
         exponent.sub_(left.square().sum(1, keepdim=True), alpha=0.5)
         return exponent.clamp_(max=0).exp_()
+
+    def check(self, rows: Tensor) -> None:
+        some = rows[:CHECKED_ROWS].reshape(len(rows[:CHECKED_ROWS]), -1).double().cpu()
+        if len(some) >= MIN_ROWS and self.matrix(some, some).fill_diagonal_(0).amax(1).quantile(0.9) < UNLIKE:
+            raise PartyError(
+                Flag.BAD_MODEL,
+                f"Under a length_scale of {self.length_scale:g}, hardly any two rows are alike: they usually lie "
+                f"{torch.pdist(some).median():.3g} apart. Standardise the columns, and set length_scale near the "
+                "distance that they then have.",
+            )
 
     def layers(self, inputs: int, features: int) -> list[nn.Module]:
         # The gradient of the linear layer is its input: a cosine and a sine for each frequency.

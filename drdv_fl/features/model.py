@@ -11,19 +11,23 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.estimators import is_linear
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.precision import exact_autograd
+from drdv_fl.features.stand_ins import LinearModel
 from drdv_fl.numerics.arrays import HOST
 from drdv_fl.numerics.randomness import seeded
 
 ModelSource = nn.Module | Callable[[], nn.Module]
 
 OUTPUT_NAMES = ("logits", "out", "output", "prediction")  # in the order of preference
+STEADY = 1e-4  # of an output, by which a card's sums in another order may change it
 
 
 def check_model_source(model: Any) -> None:
-    """Raise `InputError` unless `model` could be a network or a factory."""
-    if not callable(model):
+    """Raise `InputError` unless `model` could be a network, a factory or a linear model."""
+    if not (callable(model) or is_linear(model)):
         raise InputError(f"model must be a torch.nn.Module or a function that makes one, got {type(model).__name__}.")
 
 
@@ -51,7 +55,9 @@ def copy_model(net: nn.Module) -> nn.Module:
 def instance(model: ModelSource) -> nn.Module:
     """The model itself, or what its factory makes. A factory runs on the CPU, as a card gives other random numbers."""
     with HOST:
-        made = model if isinstance(model, nn.Module) else model()
+        made = model() if callable(model) and not isinstance(model, nn.Module) else model
+        if is_linear(made):
+            return LinearModel(made)
     if not isinstance(made, nn.Module):
         raise PartyError(Flag.BAD_MODEL, f"The model factory returned a {type(made).__name__}, not a Module.")
     return made
@@ -71,9 +77,9 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
     Raises
     ------
     PartyError
-        If the model has nothing to train, or runs on neither device.
+        If the model has nothing to train, runs on neither device, or is random.
     """
-    with seeded(seed):
+    with seeded(seed), exact_autograd(HOST):
         net = copy_model(instance(model)).cpu()
         net.eval()
         if not any(p.requires_grad for p in net.parameters()):
@@ -85,15 +91,27 @@ def private_copy(model: ModelSource, seed: int, rows: Inputs, device: torch.devi
         failures = []
         for place in dict.fromkeys([HOST, device]):
             try:
-                with model_errors(rows), torch.no_grad():
+                with model_errors(rows), exact_autograd(place), torch.no_grad():
                     net = net.to(place)
-                    outputs[place] = forward(net, rows.to(net)).shape[1]
+                    outputs[place] = _steady_output(net, rows.to(net)).shape[1]
             except PartyError as failure:
                 failures.append(failure)
     if not outputs:
         raise failures[0]
     place, count = outputs.popitem()  # the last device on which it ran
     return net.to(place), count
+
+
+def _steady_output(net: nn.Module, rows: Inputs) -> Tensor:
+    """The output, which must be the same every time."""
+    first, *again = (forward(net, rows).nan_to_num(0, 0, 0) for _ in range(3))
+    if any((output - first).abs().max() > STEADY * first.abs().max() for output in again):
+        raise PartyError(
+            Flag.BAD_MODEL,
+            "The model is random even in evaluation mode. If it calls dropout as a function, pass "
+            "training=self.training. Draw any other noise only while self.training is true.",
+        )
+    return first
 
 
 @contextmanager
@@ -104,6 +122,12 @@ def model_errors(rows: Inputs) -> Iterator[None]:
     except (PartyError, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
+        if "when training" in str(error):  # as torch's norms say of a single row
+            raise PartyError(
+                Flag.BAD_MODEL,
+                "The model uses the statistics of its batch even in evaluation mode, so a row has no output of its "
+                "own. Give its batch norms track_running_stats=True, or use layer or group norms.",
+            ) from error
         given = " and ".join(f"shape {tuple(x.shape[1:])} and type {x.dtype}" for x in rows.tensors)
         raise PartyError(Flag.BAD_MODEL, f"The model fails on rows of {given}: {error}") from error
 
@@ -167,32 +191,3 @@ def run_network(net: nn.Module, X: Any, batch_rows: int) -> NDArray[np.float64]:
         for rows in Inputs.of(X).split(batch_rows):
             outputs.append(forward(net, rows.to(net)).double().cpu())
     return torch.cat(outputs).numpy()
-
-
-@contextmanager
-def exact_autograd(device: torch.device, recurrent: bool = False) -> Iterator[None]:
-    """Switch on autograd whatever mode the caller is in, and keep single precision from being cut to TF32 or half.
-
-    Otherwise a party's features would depend on how its training is set up. cuDNN cannot differentiate a `recurrent`
-    layer in evaluation mode, so it is then switched off. The caller's settings are put back afterwards.
-    """
-    backends: Any = torch.backends
-    on_card = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
-    on_cpu = (backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn)
-    settings: list[tuple[Any, str, Any]] = [(backend, "fp32_precision", "ieee") for backend in (*on_card, *on_cpu)]
-    if recurrent:
-        settings.append((backends.cudnn, "enabled", False))
-    before = [(backend, name, getattr(backend, name)) for backend, name, _ in settings]
-    try:
-        for backend, name, value in settings:
-            setattr(backend, name, value)
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(HOST.type, enabled=False),
-            torch.autocast(device.type, enabled=False),
-        ):
-            yield
-    finally:
-        for backend, name, value in before:
-            setattr(backend, name, value)

@@ -17,7 +17,8 @@ from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MIN_FEATURES
 from drdv_fl.features.hashing import axis_hash
 from drdv_fl.features.inputs import Inputs
-from drdv_fl.features.model import exact_autograd, model_errors, model_output
+from drdv_fl.features.model import model_errors, model_output
+from drdv_fl.features.precision import exact_autograd
 from drdv_fl.numerics.arrays import batch_bytes, slices, to_device
 
 CHUNK_BYTES = 2**23  # of the largest tensor in a forward pass

@@ -17,7 +17,7 @@ from drdv_fl.definitions.limits import Task
 from drdv_fl.features.model import ModelSource, copy_model, instance
 from drdv_fl.flower.messages import QUERY, TAKEN, Request, reply_with
 from drdv_fl.flower.site import node_member
-from drdv_fl.methods.recipe import BATCH_ROWS, Recipe
+from drdv_fl.methods.recipe import BATCH_ROWS, Recipe, takes_context
 from drdv_fl.methods.registry import HAND_OVER, method_for_step
 from drdv_fl.numerics.arrays import Device
 from drdv_fl.numerics.randomness import seeded
@@ -53,10 +53,11 @@ def contribute(
 
     Parameters
     ----------
-    model : torch.nn.Module, callable, Kernel or bagged model
-        A factory is called under a seed from the consortium secret. An instance keeps the weights it has now,
-        which a roster must pin, as it must a factory's pretrained ones. `DataOOBStrategy` needs a forest or a
-        bagging model of scikit-learn's, which is fitted as a copy.
+    model : torch.nn.Module, callable, Kernel, FeatureMap or estimator
+        A factory may take the node's Context, and its random weights are drawn from the consortium secret. An instance
+        keeps the weights it has now, which a roster must pin, as it must a factory's pretrained ones. A linear model of
+        scikit-learn's is valued by its inputs. `DataOOBStrategy` needs a forest or a bagging model of scikit-learn's,
+        or XGBoost's estimator or parameters, and fits a copy.
     data : callable
         From the node's Context to `(X, y)`, a Dataset, a DataLoader, or a pair of loaders whose first one trains.
         If a patient can have several rows, add their ids, as in `value_parties`.
@@ -124,9 +125,12 @@ class _ContributingApp(ClientApp):
                 self._on_model(model, context)
             return TAKEN
         form = method.relayed if method.relayed and request.step == method.relayed.NAME else method.reply
-        trained = None if request.weights is None else partial(_with_weights, self._recipe.model, request.weights)
+        recipe = self._recipe
+        if takes_context(recipe.model):
+            recipe = replace(recipe, model=partial(recipe.model, context))
+        trained = None if request.weights is None else partial(_with_weights, recipe.model, request.weights)
         question = Question(request.occasion, method, form, request.relayed, trained)
-        holdings = Holdings(self._recipe, partial(self._data, context), notes)
+        holdings = Holdings(recipe, partial(self._data, context), notes)
         return member.answer(request.occasion, partial(member.content, question, holdings))
 
 

@@ -54,7 +54,7 @@ class Gathering(Collection[C]):
         self.unsigned |= {node: (label, Flag.NO_REPLY) for node, label in labels.items()}
 
         opened = {}
-        for node, answer in answers(grid, [self.request.message(node) for node in labels], timeout):
+        for node, answer in answers(grid, [self.request.message(node, timeout) for node in labels], timeout):
             try:
                 if isinstance(answer, Flag):
                     raise PartyError(answer, "")

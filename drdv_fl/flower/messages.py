@@ -1,5 +1,6 @@
 """The exchange that the plugin adds to a Flower run."""
 
+import math
 from dataclasses import dataclass
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, RecordDict
@@ -14,7 +15,7 @@ QUERY = "query.drdv_summary"
 _RECORD = "drdv"
 _WEIGHTS = "drdv-weights"
 _RELAYED = "drdv-learners"
-_MESSAGE_LOST = 3  # an error code that Flower 1.42 sends, and 1.47 no longer names
+_EXPIRED = (3, 4)  # the codes for a message and for a reply, which Flower 1.42 sends and 1.47 no longer names
 FIRST_STEP = "summary"  # a request that names no step asks for this
 
 
@@ -41,7 +42,8 @@ class Request:
     def occasion(self) -> Occasion:
         return Occasion.of(self.roster, self.seed, self.period, self.policy, self.server_round)
 
-    def message(self, node_id: int) -> Message:
+    def message(self, node_id: int, timeout: float | None = None) -> Message:
+        """It lives for as long as the server waits, or with None for as long as Flower's messages do."""
         mode = {"roster": self.roster} if self.roster else {"seed": str(self.seed)}
         config = ConfigRecord({"period": self.period, "policy": self.policy, **mode})
         content = RecordDict({_RECORD: config})
@@ -51,7 +53,7 @@ class Request:
         if self.step != FIRST_STEP:
             config["step"] = self.step
             content[_RELAYED] = ArrayRecord({str(i): _as_array(envelope) for i, envelope in enumerate(self.relayed)})
-        return Message(content, node_id, QUERY)
+        return Message(content, node_id, QUERY, ttl=timeout if timeout and math.isfinite(timeout) else None)
 
     @classmethod
     def read(cls, message: Message) -> "Request":
@@ -86,7 +88,7 @@ def _as_array(data: bytes) -> Array:
 def read_reply(reply: Message) -> bytes | Flag:
     """The inverse of `reply_with`. The text of an error is never passed on."""
     if reply.has_error():
-        if reply.error.code in (_MESSAGE_LOST, ErrorCode.NODE_UNAVAILABLE):
+        if reply.error.code in (*_EXPIRED, ErrorCode.NODE_UNAVAILABLE):
             return Flag.NO_REPLY
         return Flag(reply.error.reason) if reply.error.reason in DECLINES else Flag.FAILED
     try:

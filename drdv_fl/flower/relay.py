@@ -62,7 +62,7 @@ class Relay:
         relayed = tuple(self._first.envelopes[name] for name in chosen)
         request = replace(self._request, step=HAND_OVER, relayed=relayed)
         party_of = self.parties()
-        messages = [request.message(node) for node in grid.get_node_ids() if node in party_of]
+        messages = [request.message(node, timeout) for node in grid.get_node_ids() if node in party_of]
         taken = {party_of[node] for node, answer in answers(grid, messages, timeout) if answer == TAKEN}
         for name in sorted(set(party_of.values()) - taken):
             log(WARNING, "Party %r has not confirmed that it got the union.", name)

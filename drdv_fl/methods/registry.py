@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from drdv_fl.definitions.errors import InputError
+from drdv_fl.definitions.estimators import is_boosted, is_linear
 from drdv_fl.methods.words import Words
 
 if TYPE_CHECKING:
@@ -48,8 +49,8 @@ def method_for_step(step: str) -> "Method":
 
 
 def is_bagged(model: Any) -> bool:
-    """Whether `model` is an estimator in scikit-learn's manner, or its class, and so is meant for Data-OOB."""
-    return hasattr(model, "get_params") and hasattr(model, "fit")
+    """Whether `model` is meant for Data-OOB: XGBoost's parameters, or any estimator but a linear one, or its class."""
+    return is_boosted(model) or (hasattr(model, "get_params") and hasattr(model, "fit") and not is_linear(model))
 
 
 def _module(name: str, part: str) -> Any:

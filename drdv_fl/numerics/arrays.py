@@ -23,6 +23,8 @@ def resolve_device(device: Device) -> torch.device:
         resolved = torch.device(device)
     except RuntimeError as error:
         raise InputError(f"device must be 'auto', 'cpu' or 'cuda[:N]', got {device!r}.") from error
+    if resolved.type not in ("cpu", "cuda"):
+        raise InputError(f"The work needs float64, so device must be 'auto', 'cpu' or 'cuda[:N]', got {device!r}.")
     if resolved.type == "cuda" and not torch.cuda.is_available():
         raise InputError(f"device={device!r} was asked for, but torch finds no CUDA card. Use 'auto' or 'cpu'.")
     return resolved

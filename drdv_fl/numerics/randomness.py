@@ -25,7 +25,7 @@ def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and torch, and put their states back afterwards."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
-    cards = list(range(torch.cuda.device_count()))
+    cards = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []  # or this would start CUDA
     with torch.random.fork_rng(devices=cards):
         random.seed(seed)
         np.random.seed(seed % 2**32)

@@ -1,21 +1,23 @@
 """Whatever a party's loader returns, as batches that hold each of its rows once and in a fixed order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, default_collate
+from torch.utils.data import DataLoader, IterableDataset, default_collate
 
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.features.inputs import Inputs
+from drdv_fl.patients.forms import is_dataset
 from drdv_fl.patients.hashing import Hashes, id_hashes
+from drdv_fl.patients.ragged import ByShape, collate_by_shape
 from drdv_fl.patients.rereading import FirstReading
 from drdv_fl.patients.samplers import drawable_items
-from drdv_fl.tables.arrays import TableArrays
 
 # The entries of a dict batch that the model takes: one name, several names, or None if batches are not dicts.
 Keys = str | Sequence[str] | None
@@ -59,9 +61,8 @@ def read_batches(data: Any, keys: BatchKeys, size: int) -> Iterator[Batch]:
 
     Parameters
     ----------
-    data : (X, y), (X, y, patient ids), Dataset, DataLoader, or a list or tuple of Datasets or DataLoaders
-        Of several, only the first is read, since that is the one that trains. X may be an array, or a tuple or a
-        dict of arrays for a model with several inputs.
+    data : (X, y), (X, y, patient ids), Dataset or DataLoader
+        As `training_rows` gives it. X may be an array, or a tuple or a dict of arrays for a model with several inputs.
     keys : BatchKeys
     size : int
         The rows in a batch. A loader whose items are whole batches keeps its own.
@@ -90,21 +91,19 @@ def read_batches(data: Any, keys: BatchKeys, size: int) -> Iterator[Batch]:
 
 def in_memory(data: Any) -> bool:
     """Whether `data` is arrays, which cost nothing to read again."""
-    data = _training_part(data)
     return isinstance(data, tuple | list) and len(data) in (2, 3)
 
 
 def has_own_collation(data: Any) -> bool:
     """Whether a function of the user's joins the items of `data` into batches, and their order is fixed."""
-    loader = _training_part(data)
-    if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
+    if not isinstance(data, DataLoader) or isinstance(data.dataset, IterableDataset):
         return False
-    return loader.batch_sampler is not None and loader.collate_fn is not default_collate
+    return data.batch_sampler is not None and data.collate_fn is not default_collate
 
 
 def _parsed(batches: Iterable[Any], keys: BatchKeys) -> Iterator[Batch]:
     has_ids = None if keys.patient is None else True  # unless a key asks for them, the first batch decides
-    for batch in batches:
+    for batch in chain.from_iterable(x if isinstance(x, ByShape) else [x] for x in batches):
         x, y, *ids = _split(batch, keys)
         if has_ids is None:
             has_ids = bool(ids)
@@ -140,25 +139,16 @@ def label_array(y: Any) -> NDArray[Any]:
 
 def _raw_batches(data: Any, size: int) -> Iterable[Any]:
     """Batches in whatever form `data` gives them: tuples or dicts."""
-    if isinstance(data, TableArrays) and data.patients is not None:
-        data = (*data, data.patients)
     if in_memory(data):
         return _sliced(data[0], [_array(part) for part in data[1:]], size)
-    data = _training_part(data)
     if isinstance(data, DataLoader):
         return _without_shuffling(data, size)
-    if _is_dataset(data):
-        return DataLoader(data, batch_size=size)
+    if is_dataset(data):
+        return DataLoader(data, batch_size=size, collate_fn=collate_by_shape)
     raise PartyError(
         Flag.WRONG_SHAPE,
         f"The data must be (X, y), (X, y, patient ids), a Dataset or a DataLoader, got a {type(data).__name__}.",
     )
-
-
-def _training_part(data: Any) -> Any:
-    """The first of several Datasets or DataLoaders, and any other `data` as it is."""
-    several = isinstance(data, tuple | list) and data and (isinstance(data[0], DataLoader) or _is_dataset(data[0]))
-    return data[0] if several else data
 
 
 def _sliced(X: Any, others: list[Any], size: int) -> Iterator[tuple[Any, ...]]:
@@ -186,16 +176,12 @@ def _separate_inputs(X: Any, y: Any) -> Iterable[Any]:
     return [X]
 
 
-def _is_dataset(data: Any) -> bool:
-    # Hugging Face datasets do not subclass torch's, but have its batched accessor.
-    return isinstance(data, Dataset) or hasattr(data, "__getitems__")
-
-
 def _without_shuffling(loader: DataLoader[Any], size: int) -> DataLoader[Any]:
     """A new loader over the rows that `loader` can draw. Its own sampler and generator are not advanced."""
     rows = None if isinstance(loader.dataset, IterableDataset) else drawable_items(loader)
     batch_size = None if loader.batch_sampler is None else size
-    return DataLoader(loader.dataset, batch_size=batch_size, sampler=rows, collate_fn=loader.collate_fn)
+    collate = collate_by_shape if loader.collate_fn is default_collate else loader.collate_fn
+    return DataLoader(loader.dataset, batch_size=batch_size, sampler=rows, collate_fn=collate)
 
 
 def _split(batch: Any, keys: BatchKeys) -> Sequence[Any]:

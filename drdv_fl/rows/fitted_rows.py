@@ -1,5 +1,6 @@
 """The check that rows are those on which a bagged model was fitted, in that order, as far as its trees show it."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.preprocessing import TargetEncoder
 from sklearn.tree import BaseDecisionTree
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.methods.bagged.learners.bag import CODED, Bag
+from drdv_fl.methods.bagged.learners.bag import CODED, Bag, resamples
 from drdv_fl.rows.learners import decoded, take
 
 # These fit each tree on the very rows of its bag. Another ensemble may resample them first.
@@ -21,26 +22,48 @@ PLAIN = (
     ensemble.IsolationForest,
 )
 ROUNDING = 0.01  # the part of the rows that a pipeline's rounding may move across a split
+OTHER_VALUES = (
+    "Such a step gave the model other values in the fit than it gives now. Call its fit_transform yourself, and pass "
+    "the result and the bagged model alone."
+)
 
 
 def check_fitted_rows(model: Any, transformers: list[Any], bag: Bag, inputs: Any, labels: NDArray[Any]) -> None:
-    """Raise InputError unless the first tree's bag fills its leaves as it did in the fit.
+    """Raise InputError unless the first tree's bag, or after a warm start each tree's, fills its leaves as it did.
 
     Parameters
     ----------
     model, transformers
         The bagged model, and the steps of a pipeline before it.
     bag : Bag
-        Its first member is read, so it cannot be used again.
+        Its members are read, so it cannot be used again.
     inputs : array or sparse matrix of shape (rows, columns)
         As the learners take them.
     labels : array of shape (rows,) or (rows, outputs)
     """
-    if not isinstance(model, PLAIN) or any(map(_encodes_the_target, transformers)):
+    if any(map(_encodes_the_target, transformers)):
+        raise InputError(f"The pipeline has a TargetEncoder. {OTHER_VALUES}")
+    if not isinstance(model, PLAIN) or resamples(model):
         return
-    tree, in_bag, columns = next(bag.members(len(labels)))
-    if not isinstance(tree, BaseDecisionTree):
-        return
+    grown = getattr(model, "warm_start", False)
+    for tree, in_bag, columns in islice(bag.members(len(labels)), None if grown else 1):
+        wrong = isinstance(tree, BaseDecisionTree) and _misfit(
+            model, tree, in_bag, columns, inputs, labels, transformers
+        )
+        if not wrong:
+            continue
+        message = f"{wrong} that the model was fitted on, in that order. Was it sorted since?"
+        if grown:
+            message += " With warm_start, every tree must have been fitted on these very rows."
+        if transformers:
+            message += f" Or does a step's fit_transform differ from its transform? {OTHER_VALUES}"
+        raise InputError(message)
+
+
+def _misfit(
+    model: Any, tree: Any, in_bag: NDArray[np.bool], columns: Any, inputs: Any, labels: NDArray[Any], transformers: Any
+) -> str | None:
+    """What does not fit the tree, as the start of a sentence, or None."""
     seen = np.flatnonzero(in_bag)
     leaves = tree.apply(take(inputs, seen, columns))
     nodes = tree.tree_
@@ -50,10 +73,11 @@ def check_fitted_rows(model: Any, transformers: list[Any], bag: Bag, inputs: Any
     missing = (nodes.n_node_samples - np.bincount(leaves, minlength=nodes.node_count))[is_leaf].clip(min=0).sum()
     allowed = ROUNDING * len(seen) if transformers else 0
     if missing > allowed:
-        raise InputError("X does not hold the rows that the model was fitted on, in that order. Was it sorted since?")
+        return "X does not hold the rows"
     has_labels = not isinstance(model, ensemble.IsolationForest) and labels.ndim == 1 and tree.monotonic_cst is None
     if has_labels and _unexplained_leaves(model, nodes, leaves, labels[seen]) > allowed:
-        raise InputError("y does not hold the labels that the model was fitted on, in that order. Was it sorted since?")
+        return "y does not hold the labels"
+    return None
 
 
 def _unexplained_leaves(model: Any, nodes: Any, leaves: NDArray[np.intp], labels: NDArray[Any]) -> int:
@@ -71,6 +95,5 @@ def _unexplained_leaves(model: Any, nodes: Any, leaves: NDArray[np.intp], labels
 
 
 def _encodes_the_target(transformer: Any) -> bool:
-    """Such a step gave the model other values in the fit than it gives for the same rows afterwards."""
     nested = transformer.get_params().values() if hasattr(transformer, "get_params") else ()
     return any(isinstance(step, TargetEncoder) for step in (transformer, *nested))

@@ -11,7 +11,7 @@ from sklearn.ensemble import IsolationForest
 from sklearn.tree import BaseDecisionTree
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.methods.bagged.learners.bag import CODED, last_step, read_bag
+from drdv_fl.methods.bagged.learners.bag import CODED, check_weighted_bags, last_step, read_bag
 from drdv_fl.rows.fitted_rows import check_fitted_rows
 from drdv_fl.rows.learners import as_array, decoded, learner_inputs, path_lengths, predict, take
 
@@ -91,6 +91,8 @@ def data_oob(model: Any, X: Any, y: Any = None, *, score: Score | None = None, r
             "No row is out of bag: every learner was fitted on all of them. Fit the model with bootstrap=True, or "
             "with max_samples below the number of rows."
         )
+    if classifies and labels.ndim == 1:
+        check_weighted_bags(model, labels, counts > 0)
     values = np.divide(totals, counts, out=np.full(rows, np.nan), where=counts > 0)
     return (values, counts) if return_counts else values
 

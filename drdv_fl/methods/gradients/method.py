@@ -42,7 +42,8 @@ class Gradients:
             raise PartyError(
                 Flag.UNPINNED_WEIGHTS,
                 f"The hash of the model's fixed weights is {found}, and the roster pins {party.roster.weights}. "
-                "Use a factory without pretrained weights, or pin them in the roster.",
+                "Weights are fixed in an instance, in a pretrained model, and in a factory that sets its own seed. "
+                "Use a factory of random weights that sets no seed, or pin them in the roster.",
             )
         return summarise(party.load, party.recipe, party.membership.secret, period, party.min_rows, party.row_counts)
 

@@ -13,6 +13,7 @@ from drdv_fl.definitions.errors import InputError
 
 # Their learners predict a class's position in the model's `classes_`.
 CODED = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier, ensemble.BaggingClassifier)
+MIN_MISSED = 0.9  # of a class's rows that are ever out of bag, as a part of the figure for the best class
 
 
 @dataclass(frozen=True)
@@ -77,14 +78,38 @@ def read_bag(model: Any, rows: int) -> Bag:
         )
     if not hasattr(model, "estimators_"):
         raise InputError(f"The {name} is not fitted. Call its fit first.")
-    fitted = getattr(model, "_n_samples", rows)
+    fitted = rows if resamples(model) else getattr(model, "_n_samples", rows)
     if fitted != rows:
         raise InputError(f"The {name} was fitted on {fitted:,} rows, but got {rows:,}. Pass the same, in that order.")
-    if hasattr(model, "_get_estimators_indices"):
-        samples: Iterable[Any] = (x[1] if isinstance(x, tuple) else x for x in model._get_estimators_indices())
+    samples: Iterable[Any]
+    if resamples(model):
+        samples = (sampler.sample_indices_ for sampler in model.samplers_)
+    elif hasattr(model, "_get_estimators_indices"):
+        samples = (x[1] if isinstance(x, tuple) else x for x in model._get_estimators_indices())
     else:
         samples = model.estimators_samples_
     return Bag(list(model.estimators_), samples, getattr(model, "estimators_features_", None))
+
+
+def resamples(model: Any) -> bool:
+    """Whether a sampler of imbalanced-learn's chose each learner's rows."""
+    return hasattr(model, "samplers_")
+
+
+def check_weighted_bags(model: Any, classes: NDArray[Any], missed: NDArray[np.bool]) -> None:
+    """Raise InputError if weights put a class into nearly every bag. `missed`, (rows,), marks rows that were left out.
+
+    Recent releases of scikit-learn draw the bags by the weights.
+    """
+    if getattr(model, "class_weight", None) is None and getattr(model, "_sample_weight", None) is None:
+        return
+    codes = np.unique(classes, return_inverse=True)[1]
+    parts = np.bincount(codes, missed) / np.bincount(codes)
+    if parts.min() < MIN_MISSED * parts.max():
+        raise InputError(
+            f"Because of class_weight or sample_weight, {1 - parts.min():.0%} of the rows of one class are in every "
+            "bag, and have no value. Use class_weight='balanced_subsample', which weighs the rows after drawing them."
+        )
 
 
 def _mask(sample: Any, rows: int) -> NDArray[np.bool]:

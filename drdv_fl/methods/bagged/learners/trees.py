@@ -1,6 +1,6 @@
 """Decision trees as plain arrays, which hold no code and nothing of the rows but thresholds and leaf means."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,11 +37,16 @@ class Trees:
     @classmethod
     def of(cls, learners: Sequence[Any], columns: Sequence[NDArray[np.intp]], classes: int | None) -> "Trees":
         """From scikit-learn's trees, each fitted on those columns and, if there are classes, on their positions."""
-        parts = []
-        first_node = 0
-        for learner, taken in zip(learners, columns, strict=True):
-            parts.append(_arrays_of(learner, taken, classes, first_node))
-            first_node += learner.tree_.node_count
+        return cls.joined([_arrays_of(x, taken, classes) for x, taken in zip(learners, columns, strict=True)])
+
+    @classmethod
+    def joined(cls, trees: Sequence[Mapping[str, Any]]) -> "Trees":
+        """From the fields of single trees, but for the roots. Each one's nodes are numbered from 0."""
+        roots = np.cumsum([0, *(len(tree["columns"]) for tree in trees[:-1])])
+        parts = [
+            {**tree, "roots": [root], "children": root + tree["children"]}
+            for tree, root in zip(trees, roots, strict=True)
+        ]
         arrays: dict[str, Any] = {
             name: np.concatenate([part[name] for part in parts]).astype(dtype) for name, dtype in DTYPES.items()
         }
@@ -127,8 +132,8 @@ class Trees:
         return np.asarray(self.children[:, 0] == np.arange(len(self.children)))
 
 
-def _arrays_of(learner: Any, taken: NDArray[np.intp], classes: int | None, first_node: int) -> dict[str, Any]:
-    """The fields of `Trees` for one tree that read the columns `taken`, with its nodes numbered from `first_node`."""
+def _arrays_of(learner: Any, taken: NDArray[np.intp], classes: int | None) -> dict[str, Any]:
+    """The fields of `Trees` for one tree that read the columns `taken`, as `Trees.joined` takes them."""
     tree = learner.tree_
     leaf = tree.children_left < 0
     children = np.where(leaf, np.arange(tree.node_count), [tree.children_left, tree.children_right]).T
@@ -139,8 +144,7 @@ def _arrays_of(learner: Any, taken: NDArray[np.intp], classes: int | None, first
     if classes:  # a tree has a column only for each class in its sample
         values = values @ np.eye(classes)[learner.classes_.astype(int)]
     return {
-        "roots": [first_node],
-        "children": first_node + children,
+        "children": children,
         "columns": taken[tree.feature.clip(0)],
         "thresholds": thresholds,
         "missing_right": tree.missing_go_to_left == 0,

@@ -51,7 +51,8 @@ class Union:
         """The probability of each of `classes_`, (rows, classes), for `X`, (rows, inputs)."""
         if self.classes_ is None:
             raise InputError("This model predicts values, which have no probabilities. Use predict.")
-        return self._mean(X)
+        mean = self._mean(X) + np.finfo(np.float32).tiny
+        return np.asarray(mean / mean.sum(1, keepdims=True))  # a booster's add up to 1 only roughly
 
     def to_bytes(self) -> bytes:
         """The content of the file that `save` writes."""

@@ -13,12 +13,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 from drdv_fl.definitions.errors import InputError, PartyError
+from drdv_fl.definitions.estimators import is_boosted
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import MAX_ENSEMBLE_BYTES, MAX_JUDGED_ROWS, MAX_LEARNERS, Task
-from drdv_fl.methods.bagged.learners.bag import Bag, last_step, read_bag
+from drdv_fl.methods.bagged.learners.bag import Bag, check_weighted_bags, last_step, read_bag
 from drdv_fl.methods.bagged.learners.dense import Dense
 from drdv_fl.methods.bagged.learners.ensemble import Ensemble, Layout
 from drdv_fl.methods.bagged.learners.trees import MAX_DEPTH, NODE_BYTES, Trees
+from drdv_fl.methods.bagged.party.boosting import FOLDS, booster_settings, fit_boosters
 from drdv_fl.methods.bagged.party.copies import find_copies
 from drdv_fl.methods.bagged.party.table import Table
 
@@ -39,12 +41,20 @@ class OutOfBag:
 def bagged_task(model: Any) -> tuple[Any, Task]:
     """The estimator that `model` is or makes, and its task."""
     estimator = model() if isinstance(model, type) or (callable(model) and not hasattr(model, "forward")) else model
+    if is_boosted(estimator):
+        return booster_settings(estimator)
     last = last_step(estimator)[1]
+    if hasattr(last, "sampling_strategy"):
+        raise PartyError(
+            Flag.BAD_MODEL,
+            f"A {type(last).__name__} resamples its rows, so a leaf could be copies of one patient. Use a random "
+            "forest with class_weight='balanced_subsample'.",
+        )
     if not (hasattr(type(last), "estimators_samples_") and (is_classifier(last) or is_regressor(last))):
         raise PartyError(
             Flag.BAD_MODEL,
-            f"Data-OOB needs a random forest, extra trees, a BaggingClassifier or a BaggingRegressor, got a "
-            f"{type(last).__name__}.",
+            f"Data-OOB needs a random forest, extra trees, a BaggingClassifier, a BaggingRegressor or XGBoost, got a "
+            f"{type(last).__name__}. A linear model goes with DRDVStrategy, in no pipeline: scale in the loader.",
         )
     return estimator, "classification" if is_classifier(last) else "regression"
 
@@ -56,6 +66,29 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
     judged = np.sort(generator.permutation(rows)[:MAX_JUDGED_ROWS])
     copies = find_copies(table.X, table.Y.argmax(1) if table.layout.classes else table.Y, judged)
     leaf = max(min_leaf, min(round(min_leaf * copies.repeats), rows // 2))
+    if is_boosted(model):
+        folds = generator.permutation(rows) % FOLDS
+        folds[copies.mates] = folds[judged, None]
+        trees, missed = fit_boosters(model, table, folds, leaf, int(generator.integers(2**31)))
+        ensemble = _as_received(trees, table.layout)
+        usable = (folds[copies.mates] == folds[judged, None]).all(1)[:, None] & (folds[judged, None] == missed)
+    else:
+        ensemble, bag = _fit_estimator(model, table, generator, leaf, min_leaf)
+        usable = np.column_stack([~in_bag[copies.mates].any(1) for _, in_bag, _ in bag.members(rows)])
+        if table.layout.classes:
+            try:
+                check_weighted_bags(last_step(model)[1], table.Y[judged].argmax(1), usable.sum(1) > 0)
+            except InputError as error:
+                raise PartyError(Flag.BAD_MODEL, str(error)) from None
+    # A learner is usable for a row only if it saw neither the row nor a copy, (judged, learners).
+    own = np.where(usable.any(1, keepdims=True), ensemble.predict(table.X[judged], usable), table.Y.mean(0))
+    return ensemble, OutOfBag(judged, own, np.array(copies.repeats))
+
+
+def _fit_estimator(
+    model: Any, table: Table, generator: np.random.Generator, leaf: int, min_leaf: int
+) -> tuple[Ensemble, Bag]:
+    """For one of scikit-learn's, whose leaves get `leaf` rows."""
     estimator = _constrained(clone(model), table, int(generator.integers(2**31)), leaf)
     try:
         bag = _fit_on_draws(estimator, table, generator)
@@ -63,15 +96,12 @@ def fit_bagged(model: Any, table: Table, seed: int, min_leaf: int) -> tuple[Ense
         raise PartyError(Flag.BAD_MODEL, f"The model cannot be fitted: {error}") from error
 
     scalers, fitted = last_step(estimator)
-    # A learner is out of bag for a row only if it saw neither the row nor a copy, (judged, learners).
-    usable = np.column_stack([~in_bag[copies.mates].any(1) for _, in_bag, _ in bag.members(rows)])
     ensemble = _portable(bag, scalers, table.layout, min_leaf)
-    sample = table.X[judged[:CHECKED_ROWS]]
+    sample = table.X[:CHECKED_ROWS]
     predict = estimator.predict_proba if table.layout.classes else estimator.predict
     first_draw = np.tile(np.arange(len(bag.learners)) < len(fitted.estimators_), (len(sample), 1))
     _check_same(ensemble.predict(sample, first_draw), predict(sample))
-    own = np.where(usable.any(1, keepdims=True), ensemble.predict(table.X[judged], usable), table.Y.mean(0))
-    return ensemble, OutOfBag(judged, own, np.array(copies.repeats))
+    return ensemble, bag
 
 
 def _fit_on_draws(estimator: Any, table: Table, generator: np.random.Generator) -> Bag:
@@ -110,6 +140,7 @@ def _constrained(estimator: Any, table: Table, seed: int, leaf: int) -> Any:
         "max_leaf_nodes": lambda given: min(given or leaves, leaves) if len(table.X) > leaves * leaf else given,
         "max_depth": lambda given: min(given or MAX_DEPTH, MAX_DEPTH),
         "random_state": lambda _: seed,
+        "warm_start": lambda _: False,
     }
     changes = {}
     for path, given in estimator.get_params().items():
@@ -142,6 +173,10 @@ def _portable(bag: Bag, scalers: list[Any], layout: Layout, min_leaf: int) -> En
             Flag.BAD_MODEL,
             f"A {name} cannot travel without pickle. Use trees, in no pipeline, or linear models or MLPs.",
         )
+    return _as_received(learners, layout)
+
+
+def _as_received(learners: Trees | Dense, layout: Layout) -> Ensemble:
     try:
         return Ensemble.from_bytes(Ensemble(learners, layout).to_bytes())
     except InputError as error:

@@ -21,6 +21,7 @@ from drdv_fl.outcomes.survival import refuse_times_and_events
 from drdv_fl.patients.batches import Batch, BatchKeys, read_batches
 from drdv_fl.patients.census import Census
 from drdv_fl.patients.changes import RowCounts
+from drdv_fl.patients.forms import training_rows
 from drdv_fl.patients.tally import Tally
 from drdv_fl.replies.content import Source
 from drdv_fl.tables.arrays import task_of
@@ -83,7 +84,7 @@ def read_rows(
         named = task_of(data, named)
         if named == "survival" and task == "classification":
             raise PartyError(Flag.BAD_MODEL, "Survival needs a bagged regressor, which predicts each patient's risk.")
-        whole = _one_batch(list(read_batches(data, keys, BATCH_ROWS)), task)
+        whole = _one_batch(list(read_batches(training_rows(data), keys, BATCH_ROWS)), task)
     if named is None:
         refuse_times_and_events(whole.labels)
     columns = label_columns(whole.labels, named if named == "survival" else task, 0)

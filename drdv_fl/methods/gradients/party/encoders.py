@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from drdv_fl.definitions.errors import PartyError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.definitions.limits import Task
+from drdv_fl.features.drawing import drawn_network
 from drdv_fl.features.kernels import Kernel
-from drdv_fl.features.model import ModelSource, exact_autograd, model_output, private_copy
+from drdv_fl.features.model import ModelSource, model_output, private_copy
 from drdv_fl.features.positions import PositionFeatures
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.secret import Secret
@@ -68,10 +69,15 @@ def encoder_for(first: Batch, recipe: Recipe, task: Task | None, secret: Secret,
     model = network_of(recipe)
     seed = secret.seed("weights")
     key = secret.key("sketch")
+    rows = first.rows[[0, -1]].finite()
+    if isinstance(model, Kernel):
+        model.check(first.rows.tensors[0])
+    elif not isinstance(model, nn.Module):
+        model = drawn_network(model, secret.key("weights"), rows, device)
+        task = task or getattr(model, "drdv_task", None)
     if Grid.may_fit(first.labels, task) and not isinstance(model, Kernel):
-        rows = first.rows[[0, 0]].finite()
-        with exact_autograd(device), torch.no_grad():
-            model, _ = private_copy(model, seed, rows, device)
+        model, _ = private_copy(model, seed, rows, device)
+        with torch.no_grad():
             output = model_output(model, rows.to(model))
         if grid := Grid.of(first.labels.shape[1:], output.shape[1:]):
             return _ByPosition(PositionFeatures(model, rows, grid.axes, recipe.features, key, device), grid, key)

@@ -26,6 +26,7 @@ from drdv_fl.outcomes.labels import check_patient_count
 from drdv_fl.patients.batches import Batch, in_memory, read_batches
 from drdv_fl.patients.census import ROUNDING, Census, Weights
 from drdv_fl.patients.changes import RowCounts
+from drdv_fl.patients.forms import training_rows
 from drdv_fl.patients.tally import Tally
 from drdv_fl.replies.content import Source
 from drdv_fl.tables.arrays import task_of
@@ -44,7 +45,7 @@ def summarise(
     Parameters
     ----------
     load : callable
-        Returns the rows, in any form that `read_batches` takes.
+        Returns the rows, in any form that `training_rows` takes.
     recipe : Recipe
         The model and the settings, which must be the same at every party.
     secret : Secret
@@ -82,14 +83,15 @@ def summarise(
     return Summary(pack(blinded), size, len(order), classes, recipe_hash, tally.cells(), source, sums.columns.outcome)
 
 
-def _add_up(data: Any, recipe: Recipe, secret: Secret, period: str, row_counts: RowCounts | None) -> Sums:
+def _add_up(loaded: Any, recipe: Recipe, secret: Secret, period: str, row_counts: RowCounts | None) -> Sums:
     """Count the patients, and add up their rows with the weights that follow."""
     device = resolve_device(recipe.device)
+    data = training_rows(loaded)
     batches = join_batches(read_batches(data, recipe.keys, recipe.batch_size), recipe.features, device)
     first = next(batches, None)
     if first is None:
         raise PartyError(Flag.NO_ROWS, "The data has no rows.")
-    encoder = encoder_for(first, recipe, task_of(data, recipe.task), secret, device)
+    encoder = encoder_for(first, recipe, task_of(loaded, recipe.task), secret, device)
     columns = encoder.new_columns()
     alone = encoder.reads_rows_alone(data, recipe)
 
@@ -99,7 +101,7 @@ def _add_up(data: Any, recipe: Recipe, secret: Secret, period: str, row_counts: 
 
     def new_sums() -> Sums:
         if row_counts is not None:
-            row_counts.start(data)
+            row_counts.start(loaded)
         gram = RunningGram(encoder.size, device)
         return Sums(encoder, encoder.new_columns(), gram, Tally(secret, period), row_counts)
 
@@ -155,14 +157,16 @@ def _make_constant(gram: Tensor, features: int, values: Mapping[int, float]) -> 
 def _fingerprint(net: nn.Module, secret: Secret, period: str) -> str:
     """A keyed hash of the layers and weights, so the server can compare recipes without learning them.
 
-    Only the weights' signs are hashed: their last digits may differ between processors.
+    Only the weights' signs are hashed: their last digits may differ between processors. Those that were drawn from the
+    secret need no hash of their own.
     """
     layers = [type(layer).__name__ for layer in net.modules() if not any(layer.children())]
     described = repr(layers) + getattr(net, "drdv_recipe", "")  # a kernel's or a schema's settings
     digest = hmac.new(secret.key(f"recipe/{period}"), described.encode(), "sha256")
-    for weight in net.parameters():
+    drawn = getattr(net, "drdv_drawn", ())
+    for name, weight in net.named_parameters():
         layout = repr((tuple(weight.shape), weight.requires_grad))
-        signs = (weight > 0).cpu().numpy()
         digest.update(layout.encode())
-        digest.update(np.packbits(signs).tobytes())
+        if name not in drawn:
+            digest.update(np.packbits((weight > 0).cpu().numpy()).tobytes())
     return digest.hexdigest()
