@@ -9,8 +9,9 @@ import torch
 from scipy.integrate import quad_vec
 from scipy.optimize import minimize
 
+from drdv_fl.features.drawing import drawn_network
+from drdv_fl.features.inputs import Inputs
 from drdv_fl.features.sketch import Sketch
-from drdv_fl.numerics.randomness import seeded
 from tests.cases import FEATURES, SECRET
 
 
@@ -47,8 +48,7 @@ def sketch(model, X, size, key):
 
 def raw_features(factory, X):
     """The unblinded features [Phi | 1] of a rehearsal with seed 0."""
-    with seeded(SECRET.seed("weights")):
-        model = factory()
+    model = drawn_network(factory, SECRET.key("weights"), Inputs.of(X[:2]), torch.device("cpu"))
     phi = sketch(model, X, FEATURES, SECRET.key("sketch"))
     return np.column_stack([phi.numpy(), np.ones(len(X))])
 

@@ -13,6 +13,7 @@ from drdv_fl import value_parties
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.features.drawing import drawn_network
 from drdv_fl.features.inputs import Inputs
+from drdv_fl.features.kernels import Kernel
 from drdv_fl.features.sketch import Features
 from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
@@ -85,8 +86,8 @@ def noisy_parties(sizes=(200, 300, 400, 250, 350), seed=0):
 def row_features(X, secret, model=net, features=FEATURES):
     """Each row's unblinded features under that secret."""
     rows, cpu = Inputs.of(torch.as_tensor(X).float()), torch.device("cpu")
-    net = drawn_network(model, secret.key("weights"), rows, cpu)
-    return Features(net, 0, rows, features, secret.key("sketch"), cpu)(rows).double().numpy()
+    net = model if isinstance(model, Kernel) else drawn_network(model, secret.key("weights"), rows[:2], cpu)
+    return Features(net, secret.seed("weights"), rows, features, secret.key("sketch"), cpu)(rows).double().numpy()
 
 
 def assert_nothing_private(wire, folder, rows, model, features):

@@ -184,11 +184,16 @@ def test_reordered_rows_or_labels_are_refused_and_weighted_ones_are_not(model, y
         data_oob(model, X, y[order])
 
 
-def test_a_pipeline_that_encodes_the_target_is_not_taken_for_other_rows():
+def test_a_pipeline_whose_fit_saw_other_values_is_refused_with_the_cause():
+    class Jittering(StandardScaler):
+        def fit_transform(self, X, y=None):
+            return super().fit_transform(X) + np.random.default_rng(0).normal(size=X.shape)
+
     wards = np.resize(np.arange(8), (40, 1))
-    model = make_pipeline(TargetEncoder(), ensemble.RandomForestRegressor(5, random_state=0)).fit(wards, VALUES)
-    expected = by_definition(model[-1], model[0].transform(wards), VALUES)
-    np.testing.assert_allclose(data_oob(model, wards, VALUES), expected)
+    for step in (TargetEncoder(), Jittering()):
+        model = make_pipeline(step, ensemble.RandomForestRegressor(5, random_state=0)).fit(wards, VALUES)
+        with pytest.raises(InputError, match="other values in the fit"):
+            data_oob(model, wards, VALUES)
 
 
 def test_memory_does_not_grow_with_the_learners():

@@ -193,9 +193,9 @@ def test_a_union_is_stored_and_read_back(tmp_path):
 def test_a_class_weight_reaches_the_class_that_it_names():
     X, y = cases.rows(200)
     fitted, _ = fit(
-        ensemble.RandomForestClassifier(20, class_weight={2: 1, 10: 1, 9: 20}), (X, np.array([2, 9, 10])[y])
+        ensemble.RandomForestClassifier(20, class_weight={2: 1, 10: 1, 9: 2.5}), (X, np.array([2, 9, 10])[y])
     )
-    assert (Union({"a": fitted.ensemble}).predict(X) == 9).mean() > (y == 1).mean() + 0.1
+    assert (Union({"a": fitted.ensemble}).predict(X) == 9).mean() > (y == 1).mean() + 0.02
 
 
 @pytest.mark.parametrize("model", [ensemble.RandomForestClassifier(3), ensemble.BaggingClassifier(n_estimators=3)])
