@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from drdv_fl.audit.signing import sign_draft as sign_draft
     from drdv_fl.audit.verify import verify as verify
     from drdv_fl.definitions.errors import ConsortiumError as ConsortiumError
     from drdv_fl.definitions.errors import InputError as InputError
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
     from drdv_fl.flower.data_oob import DataOOBStrategy as DataOOBStrategy
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
+    from drdv_fl.identity.building import create_roster as create_roster
+    from drdv_fl.identity.building import renew_roster as renew_roster
     from drdv_fl.identity.keys import create_key as create_key
-    from drdv_fl.identity.roster import create_roster as create_roster
-    from drdv_fl.identity.roster import renew_roster as renew_roster
-    from drdv_fl.ledger.book import Payment as Payment
     from drdv_fl.ledger.ledger import Ledger as Ledger
+    from drdv_fl.ledger.payments import Payment as Payment
     from drdv_fl.methods.bagged.learners.bag import Bag as Bag
     from drdv_fl.methods.bagged.learners.union import Union as Union
     from drdv_fl.pipeline.from_files import allocate_files as allocate_files
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from drdv_fl.pipeline.in_memory import value_parties as value_parties
     from drdv_fl.report.folder import publish as publish
     from drdv_fl.report.folder import write_report as write_report
+    from drdv_fl.report.transfer import Payer as Payer
     from drdv_fl.rewards.allocation import Allocation as Allocation
     from drdv_fl.rewards.allocation import allocate as allocate
     from drdv_fl.rewards.policy import RewardPolicy as RewardPolicy
@@ -62,7 +64,8 @@ _HOMES = {
     "InputError": "definitions.errors",
     "Ledger": "ledger.ledger",
     "LinearKernel": "features.kernels",
-    "Payment": "ledger.book",
+    "Payer": "report.transfer",
+    "Payment": "ledger.payments",
     "RBF": "features.kernels",
     "ReluNTK": "features.kernels",
     "RewardPolicy": "rewards.policy",
@@ -74,7 +77,7 @@ _HOMES = {
     "allocate_files": "pipeline.from_files",
     "contribute": "flower.client",
     "create_key": "identity.keys",
-    "create_roster": "identity.roster",
+    "create_roster": "identity.building",
     "data_oob": "rows.oob",
     "deviation_semivalues": "rows.semivalues",
     "drge": "rows.losses",
@@ -85,9 +88,10 @@ _HOMES = {
     "plot_curves": "rows.curves",
     "publish": "report.folder",
     "removal_curve": "rows.curves",
-    "renew_roster": "identity.roster",
+    "renew_roster": "identity.building",
     "row_deviation": "rows.from_model",
     "select_rows": "rows.selection",
+    "sign_draft": "audit.signing",
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
     "uniqueness": "rows.uniqueness",

@@ -11,6 +11,7 @@ Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
 os.environ.update(
     HOME=_home.name,
     XDG_STATE_HOME=str(Path(_home.name, "state")),
+    XDG_DATA_HOME=str(Path(_home.name, "data")),
     FLWR_HOME=str(Path(_home.name, ".flwr")),
     FLWR_TELEMETRY_ENABLED="0",
     FLWR_DISABLE_UPDATE_CHECK="1",

@@ -4,6 +4,8 @@ import math
 
 from drdv_fl import Ledger, RewardPolicy, Valuation, allocate
 from drdv_fl.definitions.flags import Flag
+from drdv_fl.identity.roster import Roster
+from drdv_fl.ledger.entries import Sources
 from drdv_fl.rule.valuation import Semivalues
 
 KINDS = {"absent": Flag.NO_REPLY, "overlap": Flag.OVERLAP, "doubtful": Flag.DOUBTFUL_LABELS}
@@ -48,8 +50,16 @@ def valuation(weights, rehearsal=False, **kinds):
     )
 
 
-def draft(ledger, period, weights=None, policy=POLICY, **settings):
-    return ledger.record(allocate(valuation(weights or {"a": 5, "b": 3, "c": 2}, **settings), policy, period=period))
+def draft(ledger, period, weights=None, policy=POLICY, roster=None, **settings):
+    """Record a run. It is a rehearsal unless `roster`, a file, is given."""
+    scores = valuation(weights or {"a": 5, "b": 3, "c": 2}, rehearsal=roster is None, **settings)
+    sources = None
+    if roster:
+        members = Roster.load(roster)
+        sources = Sources(
+            consortium=members.fingerprint, period=period, roster=members, seed=0, coalitions=1, summaries={}
+        )
+    return ledger.record(allocate(scores, policy, period=period), sources=sources)
 
 
 def three_entries(folder):

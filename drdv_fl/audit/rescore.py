@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.ledger.book import Draft
+from drdv_fl.ledger.drafts import Draft
 from drdv_fl.ledger.entries import Sources
 from drdv_fl.ledger.replies import value_again
 from drdv_fl.rewards.bases import policy_parts

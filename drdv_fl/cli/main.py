@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from drdv_fl.cli import accounts, members, offline, rehearsals, tables
+from drdv_fl.cli import accounts, members, offline, rehearsals, tables, upkeep
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -19,6 +19,7 @@ app.add_typer(tables.app)
 app.add_typer(members.app)
 app.add_typer(offline.app)
 app.add_typer(accounts.app)
+app.add_typer(upkeep.app)
 
 
 def _show_version(asked: bool) -> None:

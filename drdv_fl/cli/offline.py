@@ -99,15 +99,14 @@ def allocate(
 ) -> None:
     """Draft an allocation from summary files alone, without Flower."""
     with clear_errors():
-        from drdv_fl.cli.show import show_entry
+        from drdv_fl.cli.show import output_folder, show_entry
         from drdv_fl.ledger.ledger import ledger_for
         from drdv_fl.pipeline.from_files import allocate_files
-        from drdv_fl.report.folder import prepare_folder
 
         book = ledger_for(out, ledger, key)
-        folder = prepare_folder(out)
-        entry = allocate_files(summaries, roster=roster, rewards=policy, period=period, ledger=book)
-        show_entry(book, entry, folder)
+        with output_folder(out) as folder:
+            entry = allocate_files(summaries, roster=roster, rewards=policy, period=period, ledger=book)
+            show_entry(book, entry, folder)
 
 
 def _input_keys(option: list[str] | None) -> str | list[str] | None:

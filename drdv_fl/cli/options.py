@@ -30,9 +30,7 @@ CURRENCY = typer.Option(help="An ISO 4217 code, such as EUR.", metavar="CODE")
 Budget = Annotated[str, BUDGET]
 Currency = Annotated[str, CURRENCY]
 POLICY = typer.Option(help="A reward policy, as TOML.", metavar="FILE")
-Key = Annotated[
-    Path | None, typer.Option(help="The private key that signs the ledger, if not its own.", metavar="FILE")
-]
+Key = Annotated[Path | None, typer.Option(help="The private key that signs the ledger.", metavar="FILE")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same payouts.")]
 BASIS = typer.Option(help="What pay follows. 'deviation' is the paper's plain rule, which also pays for harm.")
 OUT = typer.Option(help="A new folder for the report and the payouts.", metavar="DIR")
@@ -58,4 +56,7 @@ AllowLeak = Annotated[list[str] | None, list_option("Columns to keep though they
 TaskOption = Annotated[Task | None, typer.Option(help="Needed for an integer target with many values.")]
 Positive = Annotated[list[str] | None, list_option("Predict whether the target is one of these.", "VALUE,...")]
 MinRows = Annotated[int, typer.Option(min=1, help="A smaller hospital is listed, not valued.")]
-LedgerOption = Annotated[Path | None, typer.Option(help="The ledger. By default, beside --out.", metavar="DIR")]
+LedgerOption = Annotated[
+    Path | None,
+    typer.Option(help="The ledger's folder, the same in every period. By default, beside --out.", metavar="DIR"),
+]

@@ -70,6 +70,7 @@ class DRDVStrategy(Strategy):
         A new folder for the report, the payouts, the statements and a copy of the ledger.
     ledger : path, Ledger or None
         Where the draft and the signed summaries are recorded. By default beside `out`, with "-ledger" added.
+        A consortium has one. If its roster names the ledger's key, pass `Ledger(folder, key=)`.
     summaries : paths
         Signed summaries that sites handed over as files. They are valued together with the live parties.
     every : int or None

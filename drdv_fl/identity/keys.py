@@ -12,6 +12,7 @@ from pydantic import Field
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.limits import checked_name
+from drdv_fl.identity.payees import checked_payee
 from drdv_fl.identity.secret import Secret
 from drdv_fl.storage.documents import Document, Hex32, Name, Record
 from drdv_fl.storage.files import PathLike
@@ -103,7 +104,7 @@ class PrivateKey(Document):
         return X25519PrivateKey.from_private_bytes(self.own_secret.key("sealing"))
 
 
-def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
+def create_key(name: str, path: PathLike, *, payee: str | None = None, rename: PathLike | None = None) -> Path:
     """Write a new private key for party `name` to `path`, readable by its owner only.
 
     Parameters
@@ -113,7 +114,9 @@ def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
     path : path
         A new file. An existing one is never replaced.
     payee : str or None
-        The reference under which a payment system knows the party.
+        The party's IBAN, or another reference under which a payment system knows it.
+    rename : path or None
+        An existing private key. The new file then holds that same key, under `name`.
 
     Returns
     -------
@@ -121,10 +124,12 @@ def create_key(name: str, path: PathLike, *, payee: str | None = None) -> Path:
         The file of the public half, `path` plus ".pub", which goes to whoever builds the roster.
     """
     key = PrivateKey.draw(name)
+    if rename:
+        key = key.model_copy(update={"private_key": PrivateKey.load(rename).private_key})
     public = key.public()
     public_path = Path(f"{path}.pub")
     if payee is not None:
-        public = public.model_copy(update={"version": 2, "payee": checked_name(payee, "payee")})
+        public = public.model_copy(update={"version": 2, "payee": checked_payee(payee, "The payee")})
     key.save(path, mode=0o600)
     try:
         public.save(public_path)

@@ -1,326 +1,276 @@
-"""What a ledger's entries add up to, and which entry may come next. Writing and verifying both go through here."""
+"""Which entry may come next in a ledger, and what it changes. Writing and verifying both go through here."""
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from decimal import Decimal
+from collections.abc import Callable, Mapping
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.definitions.rule_constants import RULE
-from drdv_fl.identity.roster import Member
-from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Entry, Event, Sent
-from drdv_fl.ledger.scores import EARLIER_RULES, rule_constants, valuation_of
-from drdv_fl.ledger.signed import sha256
-from drdv_fl.rewards.allocation import Allocation, allocate
-from drdv_fl.rewards.policy import RewardPolicy
-from drdv_fl.rule.valuation import Valuation
+from drdv_fl.identity.keys import Identity
+from drdv_fl.identity.roster import Roster
+from drdv_fl.ledger.accounts import Balance
+from drdv_fl.ledger.approvers import check_signatures, takes_over
+from drdv_fl.ledger.drafts import Draft, allocated, corrected
+from drdv_fl.ledger.entries import Adopted, Allocated, Approved, Corrected, Discarded, Entry, Order, Sent
+from drdv_fl.ledger.history import History
+from drdv_fl.ledger.payments import idempotency_key
+from drdv_fl.ledger.settlement import Settlement
+from drdv_fl.ledger.spelling import period_key as period_key
+from drdv_fl.ledger.spelling import plain_period
+from drdv_fl.ledger.state import Period, State, Terms
+from drdv_fl.ledger.unsigned import LAST_VERSION, UnsignedApprovals
 
 
-@dataclass(frozen=True)
-class Draft:
-    """An allocation as an entry proposes it.
+class Book(History):
+    """A ledger's history, and the rules by which it grows. The parameters are those of `History`."""
 
-    Attributes
-    ----------
-    number : int
-        That entry's number.
-    allocation : Allocation
-        The amounts, after all of `corrections`.
-    origin : Allocated
-        The event that recorded the scores, the policy and the amounts before any correction.
-    corrections : tuple of Corrected
-        The changes that were made by hand since then, oldest first.
-    """
-
-    number: int
-    allocation: Allocation
-    origin: Allocated
-    corrections: tuple[Corrected, ...] = ()
-
-    @property
-    def period(self) -> str:
-        """The period's name as `period_key` spells it."""
-        return period_key(self.allocation.period)
-
-    @property
-    def valuations(self) -> dict[int, Valuation]:
-        """By round. That of round 0 is the one before training."""
-        return {0: self.allocation.valuation} | self.allocation.checkpoints
-
-
-@dataclass(frozen=True)
-class Payment:
-    """Money to send to one party.
-
-    Attributes
-    ----------
-    idempotency_key : str
-        A payment system must carry out each key once, however often it is told.
-    party : str
-        The party's name in the roster.
-    amount : Decimal
-        What it is still owed over all approved periods, in `currency`. It is always above 0.
-    currency : str
-        An ISO 4217 code.
-    period : str
-        The period whose approval made the payment.
-    entry : int
-        The number of that approval in the ledger.
-    rehearsal : bool
-        If true, the keys came from a public seed, and no money may be sent.
-    payee : str
-        The roster's reference for the party's account, or "" if it has none.
-    """
-
-    idempotency_key: str
-    party: str
-    amount: Decimal
-    currency: str
-    period: str
-    entry: int
-    rehearsal: bool
-    payee: str
-
-
-@dataclass(frozen=True)
-class Balance:
-    """A party's totals over the approved periods. What it was overpaid is deducted from its next payment."""
-
-    earned: Decimal
-    paid: Decimal
-    overpaid: Decimal
-
-
-def period_key(period: str) -> str:
-    """A period's name without differences of letter case or spacing, so that it cannot be paid under two spellings."""
-    return " ".join(period.casefold().split())
-
-
-class Book:
-    """The state of a ledger, built by adding its entries in order.
-
-    Attributes
-    ----------
-    entries, hashes : list
-        Each entry and its SHA-256. Entry n is at index n - 1.
-    drafts : dict of Draft
-        Every allocation and correction, by entry number.
-    latest, approved : dict of Draft
-        Each period's latest draft, and its latest approved one, by `period_key`.
-    payments : list of Payment
-        Those of all approvals, oldest first.
-    sent : set of str
-        The idempotency keys that a payment system has accepted.
-    """
-
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.hashes: list[str] = []
-        self.drafts: dict[int, Draft] = {}
-        self.latest: dict[str, Draft] = {}
-        self.approved: dict[str, Draft] = {}
-        self.payments: list[Payment] = []
-        self.sent: set[str] = set()
+    def __init__(self, state: State | None = None, read: Callable[[int, str], Entry] | None = None) -> None:
+        super().__init__(state, read)
+        self._unsigned = UnsignedApprovals()
+        self._approval_of_key: dict[str, int] = {}  # entries up to version 2 name a payment by its key alone
 
     def add(self, entry: Entry, digest: str) -> None:
-        """Add `entry`, whose hash is `digest`. Raises InputError unless this book could have written it next."""
-        if entry.number != len(self.entries) + 1:
+        """Add `entry`, whose hash is `digest`.
+
+        Raises InputError unless this book could have written it next. The book is then of no further use.
+        """
+        state = self.state
+        if entry.number != len(self) + 1:
             raise InputError(f"it holds entry {entry.number}, so entries were reordered")
         if entry.previous != self.head:
             raise InputError("it does not follow the entry before it, so one of the two was replaced")
-        if self.entries and entry.signer != self.entries[0].signer:
-            raise InputError("another key signed it than the one that signed entry 1")
-        self.apply(entry.number, entry.event)
-        self.entries.append(entry)
-        self.hashes.append(digest)
-
-    def apply(self, number: int, event: Event) -> None:
-        """Check and apply the `event` of entry `number`, without listing the entry. Raises InputError."""
-        if isinstance(event, Sent):
-            approved_keys = {payment.idempotency_key for payment in self.payments}
-            if not approved_keys.issuperset(event.keys):
-                raise InputError("it marks a payment as sent that was never approved")
-            self.sent.update(event.keys)
-        elif isinstance(event, Approved):
-            if event != self.approval(event.approves, event.by, event.reason):
-                raise InputError("its payments are not what the parties were owed")
-            draft = self.drafts[event.approves]
-            self.approved[draft.period] = draft
-            self.payments += self._payments(number, draft, event.payments)
-        else:
-            draft = self._allocated(number, event) if isinstance(event, Allocated) else self._corrected(number, event)
-            self.drafts[number] = draft
-            self.latest[draft.period] = draft
-
-    @property
-    def head(self) -> str:
-        """The hash of the last entry, or "" if there is none."""
-        return self.hashes[-1] if self.hashes else ""
+        if entry.version < state.version:
+            raise InputError("it has an earlier format than the entry before it")
+        state.version = entry.version
+        state.hashes.append(digest)
+        self._entries[entry.number] = entry
+        match entry.event:
+            case Allocated():
+                self._add_allocation(entry.number, entry.event)
+            case Corrected():
+                self._add_correction(entry.number, entry.event)
+            case Approved():
+                self._add_approval(entry.number, entry.event)
+            case Discarded():
+                self._discard(entry.event)
+            case Adopted():
+                self._adopt(entry.event.roster)
+            case Sent():
+                self._add_sent(entry.number, entry.event)
+        if not isinstance(entry.event, Sent):
+            state.changed = entry.number
+        self._add_signer(entry.number, entry.signer)
 
     def until(self, number: int) -> "Book":
         """The book as it stood after that entry."""
         book = Book()
-        for entry, digest in zip(self.entries[:number], self.hashes, strict=False):
-            book.add(entry, digest)
+        for earlier in range(1, number + 1):
+            book.add(self.entry(earlier), self.state.hashes[earlier - 1])
         return book
 
-    def draft(self, number: int) -> Draft:
-        """The draft that an entry is, or approves."""
-        event = self.entries[number - 1].event if 0 < number <= len(self.entries) else None
-        draft = self.drafts.get(event.approves if isinstance(event, Approved) else number)
-        if draft is None:
-            raise InputError(f"Entry {number} is not an allocation. The allocations are {list(self.drafts)!r:.200}.")
-        return draft
+    def roster_after(self, roster: Roster | None) -> Roster | None:
+        """The roster that is in force once an entry has brought `roster`. Raises InputError if it cannot be taken."""
+        if self.state.terms and self.state.terms.rehearsal:
+            return None
+        return roster if roster and takes_over(roster, self.roster, self.state.rosters) else self.roster
 
-    def check_terms(self, currency: str, rehearsal: bool) -> None:
-        """Raise InputError if approving such a run would mix currencies, or real money and rehearsals, in a balance."""
-        for draft in self.approved.values():
-            approved_currency = draft.allocation.policy.currency
-            approved_rehearsal = draft.allocation.valuation.rehearsal
-            if approved_currency != currency or approved_rehearsal != rehearsal:
-                kind = "rehearsals" if approved_rehearsal else "real runs"
-                raise InputError(
-                    f"This ledger has approved {kind} in {approved_currency}. Use another for anything else."
-                )
+    def signing_key(self, roster: Roster | None) -> str | None:
+        """The key that must sign while `roster` is in force: the one that it names, or else the last one that did."""
+        if roster and roster.ledger:
+            return roster.ledger
+        return self.signer.signing_key if self.state.signers else None
 
-    def approval(self, number: int, by: str, reason: str) -> Approved:
-        """The event that would approve that draft now. Raises InputError if it cannot be approved.
+    def check_terms(self, currency: str, digits: int, rehearsal: bool) -> None:
+        """Raise InputError if such a run would mix currencies, or real money and rehearsals, in a balance."""
+        terms = self.state.terms
+        if terms and terms != Terms(currency=currency, digits=digits, rehearsal=rehearsal):
+            kind = "rehearsals" if terms.rehearsal else "real runs"
+            raise InputError(f"This ledger has approved {kind} in {terms.currency}. Use another for anything else.")
+        if rehearsal and self.roster and not self._is_unsigned_format:
+            raise InputError("This ledger belongs to a roster, and takes no rehearsals. Use another for those.")
 
-        Each party is paid what it has earned in all periods, less what it was already paid.
-        """
-        draft = self.draft(number)
-        policy = draft.allocation.policy
-        before = self.approved.get(draft.period)
-        latest = self.latest[draft.period]
-        if before is draft:
-            raise InputError(f"Entry {draft.number} is already approved. Nothing more is paid.")
-        if latest is not draft:
-            raise InputError(f"Entry {latest.number} has replaced entry {draft.number} for its period.")
-        if before and not draft.corrections and not reason.strip():
+    def correctable(self, period: Period) -> Draft:
+        """The draft that a correction of `period` changes: the approved one, or else the one that awaits approval."""
+        if period.approved and period.pending:
             raise InputError(
-                f"Period {draft.allocation.period!r} was paid by entry {before.number}. "
-                "Approving it again needs a reason, and pays only the difference."
+                f"Entry {period.pending} for period {period.name!r} awaits approval. Approve or discard it first, "
+                "since a correction changes only what was approved."
             )
-        self.check_terms(policy.currency, draft.allocation.valuation.rehearsal)
-        self._check_names(draft)
-        # Subtracting counters drops what is not above 0, so a party that was overpaid gets no payment.
-        owed = _earned(self.approved | {draft.period: draft}) - self._paid(policy)
-        payments = {name: policy.amount(units) for name, units in sorted(owed.items())}
-        return Approved.parse({"approves": draft.number, "by": by, "reason": reason, "payments": payments})
+        assert period.latest
+        return self.draft(period.latest)
+
+    def approval(self, number: int, by: str, reason: str, signatures: Mapping[str, str]) -> Approved:
+        """The event that would approve that draft now, whoever signs. Raises InputError if nobody could approve it."""
+        draft = self.draft(number)
+        period = self.awaiting(draft)
+        policy = draft.allocation.policy
+        self._check_rerun(draft, period, reason)
+        settlement = Settlement.of(draft, period, self.state.accounts, self.roster)
+        budgets = self.state.budgets - period.budget + policy.minor_units
+        if policy.minor_units < period.budget and budgets < settlement.paid_out:
+            raise InputError(
+                f"With this lower budget, {policy.amount(settlement.paid_out - budgets)} more would have been paid "
+                "than all the budgets. First lower the amounts by a correction, and record what is returned."
+            )
+        payments = {name: policy.amount(units) for name, units in settlement.payments(budgets).items()}
+        consortium = self.state.consortium if self.roster else self.state.hashes[0]
+        earlier = sum(len(other.approvals) for other in self.state.periods if other.plain == period.plain)
+        orders = {}
+        for name, account in zip(settlement.names, settlement.accounts, strict=True):
+            if name in payments:
+                key = idempotency_key(consortium, period.plain, earlier, account, payments[name], policy.currency)
+                orders[name] = Order(key=key, payee=account.payee)
+        consent = {"by": by, "signatures": signatures, "roster": self.roster.fingerprint if self.roster else None}
+        money = {"payments": payments, "orders": orders}
+        return Approved.parse({"approves": draft.number, "reason": reason, **consent, **money})
+
+    def awaiting(self, draft: Draft) -> Period:
+        """The period of `draft`. Raises InputError unless the draft awaits approval."""
+        period = self.period_of(draft.number)
+        if period.pending == draft.number:
+            return period
+        if period.approved == draft.number:
+            raise InputError(f"Entry {draft.number} is already approved. Nothing more is paid.")
+        if period.latest and period.latest > draft.number:
+            raise InputError(f"Entry {period.latest} has replaced entry {draft.number} for its period.")
+        raise InputError(f"Entry {draft.number} was discarded, or replaced by a draft that was.")
 
     def balances(self) -> dict[str, Balance]:
-        """Each party's totals over the approved periods, by name."""
-        if not self.approved:
+        """Each member's totals over the approved periods, by its latest name."""
+        approved = next((period.approved for period in self.state.periods if period.approved), None)
+        if approved is None:
             return {}
-        policy = next(iter(self.approved.values())).allocation.policy
-        earned = _earned(self.approved)
-        paid = self._paid(policy)
-        return {
-            name: Balance(
-                earned=policy.amount(earned[name]),
-                paid=policy.amount(paid[name]),
-                overpaid=policy.amount(paid[name] - earned[name]),
-            )
-            for name in sorted({*earned, *paid})
-        }
+        policy = self.draft(approved).allocation.policy
+        accounts = sorted(self.state.accounts, key=lambda account: account.name)
+        return {account.name: account.balance(policy) for account in accounts}
 
-    def _allocated(self, number: int, event: Allocated) -> Draft:
-        """The draft of an allocation, whose amounts are computed again from its scores and its policy."""
-        if event.rule not in (*EARLIER_RULES, RULE.number):
-            raise InputError(f"it uses version {event.rule} of the rule, which a later release has, so upgrade drdv-fl")
-        if event.rule == RULE.number and event.constants != rule_constants():
-            raise InputError(f"the constants that it records are not those of rule {RULE.number}")
-        if any(draft.origin.rule > event.rule for draft in self.drafts.values()):
-            raise InputError(f"it uses rule {event.rule}, though an entry before it uses a later one")
-        policy = RewardPolicy.from_terms(event.policy)
-        if policy.fingerprint != event.policy_hash:
-            raise InputError("its policy is not the one whose hash it records")
-        try:
-            valuations = {
-                server_round: valuation_of(scores, event.rule) for server_round, scores in event.scores.items()
-            }
-            before_training = valuations.pop(0)
-            allocation = allocate(before_training, policy, period=event.period, checkpoints=valuations)
-        except (ValueError, LookupError, ArithmeticError, TypeError, AttributeError) as error:
-            raise InputError(f"its scores cannot be used ({error!r:.200})") from None
-        if (allocation.amounts, allocation.held, allocation.reserve) != (event.amounts, event.held, event.reserve):
-            raise InputError("its amounts do not follow from its shares and its policy")
-        if event.sources and not event.sources.match(event.period, allocation.valuation.rehearsal):
-            raise InputError("its roster or its period is not the one that the parties signed")
-        self.check_terms(policy.currency, allocation.valuation.rehearsal)
-        return Draft(number, allocation, event)
+    @property
+    def _is_unsigned_format(self) -> bool:
+        """Whether the entry that is being added, or else the last one, is of a version up to 2."""
+        return self.state.version <= LAST_VERSION
 
-    def _corrected(self, number: int, event: Corrected) -> Draft:
-        draft = self.draft(event.corrects)
-        old = draft.allocation
-        policy = old.policy
-        if not event.reason.strip() or not event.amounts or self.latest[draft.period] is not draft:
-            raise InputError("A correction needs a reason and a change, and applies to its period's latest entry.")
-        for name in event.amounts:
-            if name not in old.amounts:
-                raise InputError(f"Period {old.period!r} has no party {name!r}. It has {list(old.amounts)!r:.400}.")
-        for name, still_held in event.held.items():
-            if name not in event.amounts or not 0 <= still_held <= old.held[name]:
-                raise InputError("A correction can keep money held for a party that it changes, but cannot hold more.")
-        # Setting a party's amount settles what was held for it, unless the correction keeps that.
-        amounts = old.amounts | event.amounts
-        held = old.held | dict.fromkeys(event.amounts, policy.amount(0)) | event.held
-        total = sum(map(policy.units, [*amounts.values(), *held.values()]))
-        over = total - policy.minor_units
-        if over > 0:
-            raise InputError(f"With what is held for others, that is {policy.amount(over)} more than the budget.")
-        allocation = replace(old, amounts=amounts, held=held, intervals={})
-        return Draft(number, allocation, draft.origin, (*draft.corrections, event))
-
-    def _check_names(self, draft: Draft) -> None:
-        """Balances go by name, so a member that came back under another would be paid again."""
-        paid_as = {}
-        for approved in self.approved.values():
-            paid_as.update({member.signing_key: member.name for member in _members(approved)})
-        for member in _members(draft):
-            old_name = paid_as.get(member.signing_key, member.name)
-            if old_name != member.name:
-                raise InputError(f"The key of {member.name!r} was paid as {old_name!r}. A member must keep its name.")
-
-    def _paid(self, policy: RewardPolicy) -> Counter[str]:
-        """The minor units of all approved payments, by party."""
-        paid: Counter[str] = Counter()
-        for payment in self.payments:
-            paid[payment.party] += policy.units(payment.amount)
-        return paid
-
-    def _payments(self, number: int, draft: Draft, amounts: Mapping[str, Decimal]) -> list[Payment]:
-        # A key depends on the roster and not on the ledger, so a rerun into a new ledger repeats it.
-        consortium = draft.origin.sources.consortium if draft.origin.sources else self.hashes[0]
-        earlier = Counter(payment.party for payment in self.payments if period_key(payment.period) == draft.period)
+    def _check_rerun(self, draft: Draft, period: Period, reason: str) -> None:
         allocation = draft.allocation
-        payees = {member.name: member.payee for member in _members(draft)}
-        payments = []
-        for name, amount in amounts.items():
-            identity = "\n".join([consortium, draft.period, name, str(earlier[name])])
-            payment = Payment(
-                idempotency_key=sha256(identity.encode())[:32],
-                party=name,
-                amount=amount,
-                currency=allocation.policy.currency,
-                period=allocation.period,
-                entry=number,
-                rehearsal=allocation.valuation.rehearsal,
-                payee=payees.get(name) or "",
+        self.check_terms(allocation.policy.currency, allocation.policy.digits, allocation.valuation.rehearsal)
+        if period.approved is None:
+            # Entries up to version 2 could draft one period twice, under two spellings.
+            twin = next((other for other in self.state.periods if other.approved and other.plain == period.plain), None)
+            if twin:
+                raise InputError(f"Period {period.name!r} was paid as {twin.name!r}. Discard entry {draft.number}.")
+        elif not reason.strip() and not self._corrects(draft, period.approved):
+            raise InputError(
+                f"Period {self.draft(period.approved).allocation.period!r} was paid by entry {period.approved}. "
+                "Approving it again needs a reason, and pays only the difference."
             )
-            payments.append(payment)
-        return payments
 
+    @staticmethod
+    def _corrects(draft: Draft, number: int) -> bool:
+        return any(correction.corrects == number for correction in draft.corrections)
 
-def _earned(drafts: Mapping[str, Draft]) -> Counter[str]:
-    """The minor units that all `drafts` give each party."""
-    earned: Counter[str] = Counter()
-    for draft in drafts.values():
+    def _add_allocation(self, number: int, event: Allocated) -> None:
+        state = self.state
+        if event.rule < state.rule:
+            raise InputError(f"it uses rule {event.rule}, though an entry before it uses a later one")
+        state.rule = event.rule
+        draft = self._drafts[number] = allocated(number, event)
         policy = draft.allocation.policy
-        earned.update({name: policy.units(amount) for name, amount in draft.allocation.amounts.items()})
-    return earned
+        rehearsal = draft.allocation.valuation.rehearsal
+        self.check_terms(policy.currency, policy.digits, rehearsal)
+        if self._is_unsigned_format:
+            self._put_in_force(event.roster)
+        elif event.roster:
+            self._put_in_force(self.roster_after(event.roster))
+        elif not rehearsal:
+            raise InputError("it records a real run without its roster")
 
+        position = self.find_period(event.period, any_spelling=not self._is_unsigned_format)
+        if position is None:
+            position = len(state.periods)
+            state.periods.append(Period(name=event.period, plain=plain_period(event.period)))
+        state.period_of[number] = position
+        state.periods[position].latest = number
 
-def _members(draft: Draft) -> tuple[Member, ...]:
-    sources = draft.origin.sources
-    return sources.roster.members if sources and sources.roster else ()
+    def _add_correction(self, number: int, event: Corrected) -> None:
+        base = self.draft(event.corrects)
+        period = self.period_of(base.number)
+        expected = period.latest if self._is_unsigned_format or not period.latest else self.correctable(period).number
+        if base.number != expected:
+            raise InputError("A correction applies to its period's latest entry.")
+        draft = self._drafts[number] = corrected(number, event, base)
+        if event.returned:
+            if period.approved is None:
+                raise InputError(f"Period {period.name!r} is not approved. Record a return under one that is.")
+            Settlement.of(draft, period, self.state.accounts, self.roster)  # raises for a return that is not due
+        self.state.period_of[number] = self.state.period_of[base.number]
+        period.latest = number
+
+    def _add_approval(self, number: int, event: Approved) -> None:
+        state = self.state
+        draft = self.draft(event.approves)
+        period = self.awaiting(draft)
+        policy = draft.allocation.policy
+        rehearsal = draft.allocation.valuation.rehearsal
+        if self._is_unsigned_format:
+            self.check_terms(policy.currency, policy.digits, rehearsal)
+            self._unsigned.add(event, draft, self.draft(period.approved) if period.approved else None)
+        else:
+            self._check_approval(event)
+        settlement = Settlement.of(draft, period, state.accounts, None if self._is_unsigned_format else self.roster)
+
+        state.terms = Terms(currency=policy.currency, digits=policy.digits, rehearsal=rehearsal)
+        state.budgets += policy.minor_units - period.budget
+        state.before = state.accounts
+        state.accounts = settlement.after({name: policy.units(amount) for name, amount in event.payments.items()})
+        period.approved = draft.number
+        period.approvals.append(number)
+        period.budget = policy.minor_units
+        period.earned = settlement.earned
+        period.held = settlement.held
+        if event.payments:
+            state.unsent.append(number)
+        if self._is_unsigned_format:
+            self._approval_of_key |= {payment.idempotency_key: number for payment in self.payments_of(number)}
+
+    def _check_approval(self, event: Approved) -> None:
+        if event != self.approval(event.approves, event.by, event.reason, event.signatures):
+            raise InputError("its payments are not what the parties were owed")
+        if self.roster:
+            check_signatures(event.signatures, self.roster, self.state.hashes[event.approves - 1])
+        elif event.signatures or not event.by:
+            raise InputError("A draft without a roster is approved by name: give --by, or by=, and no signer.")
+
+    def _discard(self, event: Discarded) -> None:
+        """A discarded correction leaves the draft that it changed, and any other draft leaves what was approved."""
+        draft = self.draft(event.discards)
+        period = self.awaiting(draft)
+        period.latest = draft.corrections[-1].corrects if draft.corrections else period.approved
+
+    def _adopt(self, roster: Roster) -> None:
+        if self.state.terms and self.state.terms.rehearsal:
+            raise InputError("This ledger has approved rehearsals, and takes no roster. Start another.")
+        if not takes_over(roster, self.roster, self.state.rosters):
+            raise InputError("That roster is in force already, or a later one is.")
+        self._put_in_force(roster)
+
+    def _put_in_force(self, roster: Roster | None) -> None:
+        state = self.state
+        if roster and roster != state.roster:
+            state.roster = roster
+            state.rosters.append(roster.fingerprint)
+            state.consortium = state.consortium or roster.consortium
+
+    def _add_sent(self, number: int, event: Sent) -> None:
+        if self._is_unsigned_format:
+            approvals = {self._approval_of_key.get(key, 0) for key in event.keys}
+        else:
+            approvals = {event.approval or 0}
+        known = {payment.idempotency_key for approval in approvals for payment in self.payments_of(approval)}
+        if not known.issuperset(event.keys):
+            raise InputError("it marks a payment as sent that was never approved")
+        for approval in approvals:
+            self.state.sent.setdefault(approval, []).append(number)
+            if approval in self.state.unsent and not self.unsent(approval):
+                self.state.unsent.remove(approval)
+
+    def _add_signer(self, number: int, signer: Identity) -> None:
+        if self.signing_key(self.roster) not in (None, signer.signing_key):
+            raise InputError("another key signed it than the ledger's")
+        if not self.state.signers or signer.signing_key != self.signer.signing_key:
+            self.state.signers[number] = signer

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.signed import Signed
-from drdv_fl.storage.documents import Hex32, Name, Record
+from drdv_fl.storage.documents import Hex, Hex32, Name, Record
 
 if TYPE_CHECKING:
     from drdv_fl.replies.envelope import Occasion
@@ -24,6 +24,7 @@ def _one_line(reason: str) -> str:
 
 Reason = Annotated[str, AfterValidator(_one_line)]
 Amounts = dict[Name, Decimal]
+Route = Literal["function", "file"]  # how a payment went out: through `Ledger.pay`, or in a file for the bank
 
 
 class Sources(Record):
@@ -73,6 +74,10 @@ class Allocated(Record):
     reserve: Decimal
     scores: dict[int, dict[str, Any]]  # by round
 
+    @property
+    def roster(self) -> Roster | None:
+        return self.sources.roster if self.sources else None
+
 
 class Corrected(Record):
     """A draft that sets some amounts of an earlier one by hand."""
@@ -82,26 +87,60 @@ class Corrected(Record):
     reason: Reason
     amounts: Amounts
     held: Amounts = Field(default_factory=dict)  # what stays held for those parties, from version 2 on
+    returned: Amounts = Field(default_factory=dict)  # what overpaid parties paid back, from version 3 on
+
+
+class Order(Record):
+    """A payment's idempotency key, and the account that it goes to."""
+
+    key: str
+    payee: str
 
 
 class Approved(Record):
-    """A person's approval of a draft, with what each party is to be paid because of it."""
+    """The approval of a draft, with what each party is to be paid because of it."""
 
     type: Literal["approval"] = "approval"
     approves: int
-    by: Name
+    by: Name | Literal[""]
     reason: Reason
     payments: Amounts
+    # From version 3 on:
+    orders: dict[Name, Order] = Field(default_factory=dict)
+    roster: Hex32 | None = None  # the fingerprint of the roster in force
+    signatures: dict[Name, Hex] = Field(default_factory=dict)  # by the approver's name on that roster
+
+    @property
+    def approvers(self) -> str:
+        """Those who signed or, where nobody had to, the name that was given."""
+        return ", ".join(self.signatures) or self.by
 
 
 class Sent(Record):
-    """Payments that a payment system accepted, by their idempotency keys."""
+    """Payments that went out, by their idempotency keys."""
 
     type: Literal["sent"] = "sent"
     keys: tuple[str, ...]
+    approval: int | None = None  # the entry that approved them; this and the route from version 3 on
+    route: Route = "function"
 
 
-Event = Allocated | Corrected | Approved | Sent
+class Discarded(Record):
+    """The withdrawal of a draft that awaits approval. From version 3 on."""
+
+    type: Literal["discard"] = "discard"
+    discards: int
+    reason: Reason
+
+
+class Adopted(Record):
+    """A roster that comes into force without a run. From version 3 on."""
+
+    type: Literal["roster"] = "roster"
+    roster: Roster
+
+
+Event = Allocated | Corrected | Approved | Sent | Discarded | Adopted
 
 
 class Entry(Signed):

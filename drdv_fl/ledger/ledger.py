@@ -1,51 +1,57 @@
 """The ledger's folder, and the ways to add to it."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import get_args
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.rule_constants import RULE
 from drdv_fl.identity.keys import PrivateKey
-from drdv_fl.ledger.book import Balance, Book, Draft, Payment, period_key
-from drdv_fl.ledger.chain import entry_name, read_chain, summary_path
+from drdv_fl.identity.roster import Roster
+from drdv_fl.ledger.accounts import Balance
+from drdv_fl.ledger.approvers import by_approver, load_signer
+from drdv_fl.ledger.book import Book
+from drdv_fl.ledger.chain import COPY, ENTRIES, SUMMARIES, entry_name, last_number, read_chain, summary_path
+from drdv_fl.ledger.checkpoint import open_book
 from drdv_fl.ledger.corrections import correction
-from drdv_fl.ledger.entries import Allocated, Corrected, Entry, Event, Sent, Sources
+from drdv_fl.ledger.custody import key_file, load_key
+from drdv_fl.ledger.drafts import Draft
+from drdv_fl.ledger.entries import Adopted, Allocated, Discarded, Sources
+from drdv_fl.ledger.outbox import Earlier, send_all
+from drdv_fl.ledger.payments import Payment
 from drdv_fl.ledger.scores import rule_constants, scores_of
 from drdv_fl.ledger.signed import sha256
+from drdv_fl.ledger.witnesses import lost_entries
+from drdv_fl.ledger.writing import Writer, locked, writing
 from drdv_fl.rewards.allocation import Allocation, allocate
 from drdv_fl.rewards.money import Amount
 from drdv_fl.rewards.policy import RewardPolicy
-from drdv_fl.storage.files import PathLike, writable_folder, write_new
+from drdv_fl.storage.files import PathLike, write_new
 
-# The names in a ledger's folder.
-ENTRIES = "entries"
-SUMMARIES = "summaries"
-KEY = "ledger.key"
-
-COPY = "ledger"  # the folder of entries in an output folder
 SOFTWARE = ("drdv-fl", "torch", "numpy", "flwr")
 
 
 class Ledger:
     """An append-only, signed record of allocations, approvals and payments. It moves no money.
 
-    Entries are numbered from 1. Any number of processes may write at once.
+    Entries are numbered from 1. Any number of processes may write at once, and take turns.
 
     Parameters
     ----------
     folder : path
         It is made on the first write. It also holds the signed summaries, so keep it from the members.
     key : path or None
-        The private key that signs the entries, from `create_key`. By default one is made and kept in the folder.
+        The private key that signs the entries, from `create_key`. It is needed if the roster names one. Otherwise one
+        is made: in the folder for rehearsals, and in the user's data folder for runs with a roster.
     """
 
     def __init__(self, folder: PathLike, key: PathLike | None = None) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self._key = key
+        self.key_file = Path(key).expanduser().absolute() if key else None
         if (self.folder / COPY / entry_name(1)).exists() or (self.folder / entry_name(1)).exists():
             raise InputError(
                 f"{str(folder)!r} holds only a copy of a ledger. Name the ledger's own folder, which by default is "
@@ -56,9 +62,44 @@ class Ledger:
         """Read and check every entry, and return their state. VerificationError names the first that fails."""
         return read_chain(self.folder / ENTRIES)
 
-    def prepare(self, currency: str, rehearsal: bool) -> None:
-        """Make sure, before any work is done, that such an allocation could be recorded."""
-        self._prepared(currency, rehearsal)
+    def start(self, roster: PathLike) -> int:
+        """Begin the consortium's ledger with its `roster`, and return the entry's number, which is 1.
+
+        No run begins the ledger of a roster that names its key, so a mistyped path cannot start a second one.
+        """
+        first = Roster.load(roster)
+        first.check_payees()
+        with writing(self.folder, self.key_file, first) as writer:
+            if len(writer.book):
+                raise InputError(f"There is a ledger in {str(self.folder)!r} already.")
+            return writer.append(Adopted(roster=first))
+
+    def adopt(self, roster: PathLike) -> int:
+        """Put a renewed `roster` in force without a run, and return the entry's number.
+
+        Its approvers and payees hold from now on. If it names another key for the ledger, that must be this object's
+        key, and it replaces the old one, which is not needed.
+        """
+        renewed = Roster.load(roster)
+        renewed.check_payees()
+        with self.writing(renewed) as writer:
+            return writer.append(Adopted(roster=renewed))
+
+    def restore(self, source: PathLike) -> int:
+        """Put back the entries that the ledger has lost, from a copy, and return how many they were.
+
+        `source` is an output folder, another copy of the ledger's folder, or the folder that a refusal named.
+        """
+        lost = lost_entries(self.folder / ENTRIES, Path(source).expanduser())
+        with locked(self.folder):
+            for path, data in lost.items():
+                write_new(path, data)
+        return len(lost)
+
+    def prepare(self, policy: RewardPolicy, roster: Roster | None) -> None:
+        """Make sure, before any work is done, that a run on these terms could be recorded."""
+        with self._recording(roster) as writer:
+            writer.book.check_terms(policy.currency, policy.digits, rehearsal=roster is None)
 
     def keep(self, reply: bytes) -> str:
         """Store a party's signed reply for an auditor, and return its hash."""
@@ -80,7 +121,7 @@ class Ledger:
             Sentences about the data, shown at the end of the report.
         sources : Sources or None
             The roster, and the hashes of the replies that `keep` stored. Without them, an audit cannot compute the
-            shares again.
+            shares again. Only a rehearsal can do without.
 
         Raises
         ------
@@ -92,6 +133,8 @@ class Ledger:
             raise InputError("A what-if cannot be recorded: the parties did not sign its policy.")
         if allocation.valuation.rule != RULE.number:
             raise InputError(f"These scores are of rule {allocation.valuation.rule}. Value the parties again.")
+        if not (allocation.valuation.rehearsal or (sources and sources.roster)):
+            raise InputError("A real run is recorded with its roster. Give its strategy the ledger, or pass `sources`.")
         valuations = {0: allocation.valuation}
         for server_round, checkpoint in allocation.checkpoints.items():
             # No output shows who helps whom at a checkpoint, and that table grows with the square of the parties.
@@ -113,24 +156,39 @@ class Ledger:
                 for server_round, valuation in valuations.items()
             },
         )
-        book = self._prepared(allocation.policy.currency, allocation.valuation.rehearsal)
-        return self._append(lambda _: event, book)
+        with self._recording(event.roster) as writer:
+            return writer.append(event)
 
-    def approve(self, entry: int, *, by: str, reason: str = "") -> int:
+    def approve(self, entry: int, *, by: str = "", signers: Iterable[PathLike] = (), reason: str = "") -> int:
         """Approve a draft, and return the approval's number.
 
-        Each party is to be paid what it has earned in all periods, less what it was already paid.
+        Each party is to be paid what it has earned in all periods, less what it was already paid, as far as the
+        budgets of the approved periods reach.
 
         Parameters
         ----------
         entry : int
             The draft's number. It must be its period's latest, and not yet approved.
         by : str
-            The name of the person who approves.
+            The name of the person who approves a rehearsal.
+        signers : paths
+            With a roster, a file for each approver: its private key, or the signature that `sign_draft` wrote.
         reason : str
             It is needed to approve a rerun of a period that is already approved.
         """
-        return self._append(lambda book: book.approval(entry, by, reason))
+        paths = [signers] if isinstance(signers, str | os.PathLike) else list(signers)
+        consents = {path: load_signer(path) for path in paths}
+        keys = [path for path, consent in consents.items() if isinstance(consent, PrivateKey)]
+        with self.writing(approvers=keys) as writer:
+            book = writer.book
+            number = book.draft(entry).number
+            signatures = {}
+            if book.roster:
+                book.roster.check_payees()
+                signatures = by_approver(consents.values(), book.roster, number, book.state.hashes[number - 1])
+            elif consents:
+                raise InputError("A draft without a roster has no approvers. Approve it by name, with --by or by=.")
+            return writer.append(book.approval(number, by, reason, signatures))
 
     def correct(
         self,
@@ -140,8 +198,9 @@ class Ledger:
         amounts: Mapping[str, Amount] | None = None,
         release: Iterable[str] = (),
         share: Iterable[str] = (),
+        returned: Mapping[str, Amount] | None = None,
     ) -> int:
-        """Add a draft that changes the latest one of `period`, and return its number.
+        """Add a draft that changes what was approved for `period`, or else its draft, and return its number.
 
         Parameters
         ----------
@@ -153,47 +212,54 @@ class Ledger:
             These parties get what is held for them, on top of their amounts.
         share : names
             What is held for these goes to the other parties, in proportion to their shares and within the cap.
+        returned : mapping or None
+            By party, what it paid back of an overpayment. The approval passes that on to those who are owed.
         """
-        released = _distinct_names(release)
-        shared = _distinct_names(share)
-
-        def next_event(book: Book) -> Corrected:
-            draft = book.latest.get(period_key(period))
-            if draft is None:
-                periods = [draft.allocation.period for draft in book.latest.values()]
+        with self.writing() as writer:
+            book = writer.book
+            position = book.find_period(period)
+            if position is None or book.state.periods[position].latest is None:
+                periods = [other.name for other in book.state.periods if other.latest]
                 raise InputError(f"The ledger has no period {period!r}. It has {periods!r:.400}.")
-            return correction(draft, reason, amounts or {}, released, shared)
+            draft = book.correctable(book.state.periods[position])
+            members = [account.name for account in book.state.accounts]
+            return writer.append(correction(draft, reason, amounts or {}, release, share, returned or {}, members))
 
-        return self._append(next_event)
+    def discard(self, entry: int, *, reason: str = "") -> int:
+        """Withdraw a draft that awaits approval, and return the number of the entry that says so."""
+        with self.writing() as writer:
+            number = writer.book.draft(entry).number
+            return writer.append(Discarded.parse({"discards": number, "reason": reason}))
 
-    def pay(self, send: Callable[[Payment], object], *, rehearsal: bool = False) -> list[Payment]:
-        """Call `send` for each approved payment that it has not accepted yet, and return those.
+    def pay(
+        self, send: Callable[[Payment], object], *, rehearsal: bool = False, earlier: Earlier | None = None
+    ) -> list[Payment]:
+        """Call `send` for each approved payment that has not gone out, here or in a file, and return those.
 
-        `send` accepts a payment by returning. After a crash it may be given one again, with the same idempotency key.
-        A rehearsal's payments are refused without `rehearsal=True`.
+        Parameters
+        ----------
+        send : callable
+            It accepts a payment by returning. After a crash it may be given the last one again, with the same
+            idempotency key. The ledger is locked meanwhile, so `send` must not add to it.
+        rehearsal : bool
+            A rehearsal's payments are refused without it.
+        earlier : "paid", "unpaid" or None
+            Whether the files of the approvals of release 0.3.1 and before were paid. The error says when it is needed.
         """
-        book = self.written()
-        self.key(book)  # without it, payments would be sent that cannot be recorded
-        due = [payment for payment in book.payments if payment.idempotency_key not in book.sent]
-        if any(payment.rehearsal for payment in due) and not rehearsal:
-            raise InputError("This ledger holds rehearsals, which are not for payment. Pass rehearsal=True to try it.")
-        accepted = []
-        try:
-            for payment in due:
-                send(payment)
-                accepted.append(payment)
-        finally:
-            if accepted:
-                sent = Sent(keys=tuple(payment.idempotency_key for payment in accepted))
-                self._append(lambda _: sent)
-        return accepted
+        if earlier not in (None, *get_args(Earlier)):
+            raise InputError(f"earlier must be 'paid' or 'unpaid', got {earlier!r:.40}.")
+        with self.writing() as writer:
+            state = writer.book.state
+            if state.unsent and state.terms and state.terms.rehearsal and not rehearsal:
+                raise InputError("This ledger holds rehearsals, which are not for payment. Pass rehearsal=True to try.")
+            return send_all(writer, send, earlier)
 
     def payments(self) -> list[Payment]:
         """Every approved payment, oldest first."""
         return self.written().payments
 
     def balances(self) -> dict[str, Balance]:
-        """By name, each party's `earned`, `paid` and `overpaid` totals over the approved periods."""
+        """By name, each member's totals: `earned`, `held`, `paid`, `returned`, `overpaid` and `owed`."""
         return self.written().balances()
 
     def allocation(self, entry: int | None = None) -> Allocation:
@@ -219,61 +285,44 @@ class Ledger:
         return replace(allocation, what_if=True)
 
     def key(self, book: Book) -> PrivateKey:
-        """The key that signs this ledger, whose entries are in `book`. A new ledger without one makes its own.
-
-        Raises InputError if the key is missing, or is not the one that signed the first entry.
-        """
-        path = Path(self._key or self.folder / KEY).expanduser()
-        if not (self._key or book.entries or path.exists()):
-            key = PrivateKey.draw("ledger")
-            with suppress(FileExistsError):
-                write_new(writable_folder(self.folder, 0o700) / KEY, key.to_toml().encode(), 0o600)
-        if not (self._key or path.exists()):
-            raise InputError(f"The key of {book.entries[0].signer.name!r} signs this ledger. Name its file.")
-        key = PrivateKey.load(path)
-        if book.entries and key.public().signing_key != book.entries[0].signer.signing_key:
-            raise InputError(f"{str(path)!r} is not the key that signs the ledger in {str(self.folder)!r}.")
-        return key
+        """The key that signs this ledger, whose entries are in `book`. Raises InputError if it is not at hand."""
+        path = key_file(self.folder, self.key_file, book, book.roster)
+        return load_key(path, book.signing_key(book.roster), is_named=self.key_file is not None)
 
     def written(self) -> Book:
-        """As `book`, for a ledger that must have entries."""
-        book = self.book()
-        if not book.entries:
+        """The book of a ledger that must have entries. Unlike `book`, it checks again only those that have changed."""
+        self._check_exists()
+        return open_book(self.folder)
+
+    def writing(
+        self, roster: Roster | None = None, approvers: Sequence[PathLike] = ()
+    ) -> AbstractContextManager[Writer]:
+        """Lock a ledger that must have entries, and give its writer. The parameters are those of `writing.writing`."""
+        self._check_exists()
+        return writing(self.folder, self.key_file, roster, approvers)
+
+    def _recording(self, roster: Roster | None) -> AbstractContextManager[Writer]:
+        """As `writing`, for a run, which may begin the ledger unless its roster names the key."""
+        if roster:
+            roster.check_payees()
+            if roster.ledger and not last_number(self.folder / ENTRIES):
+                raise InputError(
+                    f"The roster names its ledger, and there is none in {str(self.folder)!r}. Name its folder. If the "
+                    "consortium has none yet, begin it with 'drdv-fl start'."
+                )
+        return writing(self.folder, self.key_file, roster)
+
+    def _check_exists(self) -> None:
+        if not last_number(self.folder / ENTRIES):
             raise InputError(f"There is no ledger in {str(self.folder)!r}.")
-        return book
 
     def _draft(self, entry: int | None) -> Draft:
         book = self.written()
-        return book.draft(max(book.drafts) if entry is None else entry)
-
-    def _prepared(self, currency: str, rehearsal: bool) -> Book:
-        book = self.book()
-        book.check_terms(currency, rehearsal)
-        self.key(book)
-        writable_folder(self.folder, 0o700)
-        writable_folder(self.folder / ENTRIES)
-        return book
-
-    def _append(self, next_event: Callable[[Book], Event], book: Book | None = None) -> int:
-        """Write the event that `next_event` makes from the current book, and return its entry's number.
-
-        Only one writer can create the file of an entry, so no lock is needed. A writer that finds the number taken
-        reads the book again, and makes its event again.
-        """
-        while True:
-            if book is None:
-                book = self.book() if (self.folder / ENTRIES).is_dir() else self.written()
-            number = len(book.entries) + 1
-            event = next_event(book)
-            key = self.key(book)
-            book.apply(number, event)
-            signer = key.public().identity()
-            time = datetime.now(UTC).isoformat(timespec="seconds")
-            entry = Entry(signer=signer, number=number, previous=book.head, time=time, event=event)
-            with suppress(FileExistsError):
-                write_new(self.folder / ENTRIES / entry_name(number), entry.sign(key))
-                return number
-            book = None
+        if entry is None:
+            entry = max((period.latest for period in book.state.periods if period.latest), default=None)
+        if entry is None:
+            raise InputError(f"The ledger in {str(self.folder)!r} has no draft.")
+        return book.draft(entry)
 
 
 def ledger_for(out: PathLike, ledger: Ledger | PathLike | None, key: PathLike | None = None) -> Ledger:
@@ -290,14 +339,11 @@ def ledger_for(out: PathLike, ledger: Ledger | PathLike | None, key: PathLike | 
 
 
 def check_apart(ledger: Ledger, out: Path) -> None:
-    """Raise InputError if the ledger lies inside the output folder `out`."""
+    """Raise InputError if the ledger or its key lies inside the output folder `out`."""
     if ledger.folder.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"The ledger holds summaries and a key, so it cannot lie in {str(out)!r}, which members get.")
-
-
-def _distinct_names(names: Iterable[str]) -> list[str]:
-    """A single string is one name, and not its letters."""
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        raise InputError(f"The ledger holds summaries, so it cannot lie in {str(out)!r}, which members get.")
+    if ledger.key_file and ledger.key_file.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"The private key {str(ledger.key_file)!r} cannot lie in {str(out)!r}, which members get.")
 
 
 def _version(package: str) -> str:

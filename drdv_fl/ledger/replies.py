@@ -6,8 +6,8 @@ from typing import Any
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.flags import Flag
 from drdv_fl.identity.roster import identities
-from drdv_fl.ledger.book import Draft
 from drdv_fl.ledger.chain import summary_path
+from drdv_fl.ledger.drafts import Draft
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.methods.registry import method_named
 from drdv_fl.methods.scorer import Scorer

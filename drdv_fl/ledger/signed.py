@@ -32,12 +32,17 @@ class Signed(Record):
 
     def sign(self, key: PrivateKey) -> bytes:
         """The bytes of this record's file, signed by `key`, which must be that of `signer`."""
+        return self.sign_and_hash(key)[0]
+
+    def sign_and_hash(self, key: PrivateKey) -> tuple[bytes, str]:
+        """What `sign` returns, and the hash that `read` will give."""
         content = self.model_dump(mode="json")
-        wrapper = {"content": content, "signature": key.sign(_canonical(content)).hex()}
+        signed = _canonical(content)
+        wrapper = {"content": content, "signature": key.sign(signed).hex()}
         data = json.dumps(wrapper, indent=1).encode() + b"\n"
         if len(data) > MAX_BYTES:
             raise InputError(f"A {self.kind} may have at most {MAX_BYTES:,} bytes.")
-        return data
+        return data, sha256(signed)
 
     @classmethod
     def read(cls, path: PathLike) -> tuple[Self, str]:

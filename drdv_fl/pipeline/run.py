@@ -56,7 +56,7 @@ class Run:
     def prepare(self) -> None:
         """Make sure, before any work is done, that the draft could be recorded."""
         if self.ledger:
-            self.ledger.prepare(self.policy.currency, rehearsal=self.roster is None)
+            self.ledger.prepare(self.policy, self.roster)
 
     def keep(self, reply: bytes) -> str:
         """Store a signed reply for an auditor, and return its hash. Without a ledger, that is empty."""

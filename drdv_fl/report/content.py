@@ -162,6 +162,17 @@ def reserve_statements(allocation: Allocation) -> list[str]:
     return statements
 
 
+def balance_statements(snapshot: Snapshot | None) -> list[str]:
+    """A sentence on each party that has more or less than it earned."""
+    statements = []
+    for name, balance in snapshot.balances.items() if snapshot else ():
+        if balance.overpaid:
+            statements.append(f"{name} was overpaid by {balance.overpaid:,}, which is deducted from its next payment.")
+        if balance.owed:
+            statements.append(f"{name} is owed {balance.owed:,}, to be paid as overpayments are set off or returned.")
+    return statements
+
+
 def lacking_statements(allocation: Allocation) -> list[str]:
     """A sentence on each party whose table lacks columns of the schema."""
     return [
@@ -187,5 +198,5 @@ def stamps(allocation: Allocation, snapshot: Snapshot | None) -> list[str]:
         text = f"DRAFT: ledger entry {snapshot.entry.number} is not to be paid until a person approves it."
     else:
         entry = snapshot.entry
-        text = f"APPROVED by {snapshot.approval.by} on {entry.time[:10]}, as ledger entry {entry.number}."
+        text = f"APPROVED by {snapshot.approval.approvers} on {entry.time[:10]}, as ledger entry {entry.number}."
     return [REHEARSAL, text] if allocation.valuation.rehearsal else [text]

@@ -6,13 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from drdv_fl.definitions.errors import InputError
-from drdv_fl.ledger.chain import entry_name
-from drdv_fl.ledger.ledger import COPY, ENTRIES, Ledger, check_apart
+from drdv_fl.ledger.book import Book
+from drdv_fl.ledger.chain import COPY, ENTRIES, entry_name
+from drdv_fl.ledger.ledger import Ledger, check_apart
+from drdv_fl.ledger.outbox import record_accepted, record_sent
+from drdv_fl.ledger.payments import Payment
 from drdv_fl.ledger.signed import sha256
-from drdv_fl.ledger.snapshot import Snapshot
+from drdv_fl.ledger.snapshot import Receipt, Snapshot
 from drdv_fl.report import manifest as names
+from drdv_fl.report.journal import journal_csv
 from drdv_fl.report.page import report_html, statements_html
 from drdv_fl.report.spreadsheet import allocation_json, payments_csv, payouts_csv
+from drdv_fl.report.transfer import Payer, transfer_xml
 from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.storage.files import PathLike, writable_folder, write_new
 
@@ -49,41 +54,82 @@ def write_report(allocation: Allocation, out: PathLike, *, notes: Sequence[str] 
     return folder
 
 
-def publish(ledger: Ledger, entry: int, out: PathLike) -> Path:
+def publish(
+    ledger: Ledger, entry: int, out: PathLike, *, payments: bool = True, payer: Payer | None = None, again: bool = False
+) -> Path:
     """Write the outputs of a draft or an approval, signed so that `verify` can check them.
 
-    Beside what `write_report` writes, these are the receipts, a copy of the ledger, and an approval's payments.
+    Beside what `write_report` writes, these are the receipts, a copy of the ledger, and an approval's journal and
+    payments. The ledger records those payments as gone out, so no other file holds them and `Ledger.pay` skips them.
 
     Parameters
     ----------
     entry : int
-        The number of the draft or the approval in `ledger`. The copy of the ledger ends there.
+        The number of the draft or the approval in `ledger`.
     out : path
         The output folder. Earlier outputs in it are never replaced, and the ledger may not lie inside it.
+    payments : bool
+        False writes no file of payments, and leaves them to `Ledger.pay` or to a later call.
+    payer : Payer or None
+        With it, the payments are written as a credit transfer from its account, in place of payments.csv.
+    again : bool
+        Include the payments that went out in an earlier file, for when that was lost or the bank refused it.
 
     Returns
     -------
     Path
         The folder's absolute path.
     """
-    book = ledger.book()
-    snapshot = Snapshot.of(book, entry)
-    draft = snapshot.draft
-    key = ledger.key(book)
+    book = ledger.written()
     check_apart(ledger, Path(out).expanduser())
-    folder = prepare_folder(out)
+    if not (payments and book.unsent(entry)):
+        due = _due(book, entry, again) if payments else None
+        return _write_signed(ledger, book, entry, out, due, payer)
+    with ledger.writing() as writer:
+        record_accepted(writer)
+        folder = _write_signed(ledger, writer.book, entry, out, _due(writer.book, entry, again), payer)
+        try:
+            record_sent(writer, writer.book.unsent(entry), "file")
+        except (InputError, OSError):
+            for name in (names.PAYMENTS, names.TRANSFER):  # nobody may pay from a file that is not on record
+                (folder / name).unlink(missing_ok=True)
+            raise
+    return folder
+
+
+def _due(book: Book, entry: int, again: bool) -> list[Payment]:
+    """The payments of an entry that its file is to hold."""
+    routes = book.routes(entry)
+    wanted = (None, "file") if again else (None,)
+    return [payment for payment in book.payments_of(entry) if routes.get(payment.idempotency_key) in wanted]
+
+
+def _write_signed(
+    ledger: Ledger, book: Book, entry: int, out: PathLike, due: list[Payment] | None, payer: Payer | None
+) -> Path:
+    """Write the outputs of `entry`, with a file of the payments that are `due` unless that is None."""
+    snapshot = Snapshot.of(book, entry)
+    allocation = snapshot.draft.allocation
+    key = ledger.key(book)
+    signer = key.public().identity()
 
     files = {}
-    for name in map(entry_name, range(1, entry + 1)):
+    # The copy reaches far enough to show that the key which signs these files is the ledger's.
+    for name in map(entry_name, range(1, max(entry, *book.state.signers) + 1)):
         files[f"{COPY}/{name}"] = (ledger.folder / ENTRIES / name).read_bytes()
-    for party in draft.allocation.amounts:
-        files[f"{_stem(party)}.receipt.json"] = snapshot.receipt(party).sign(key)
+    for party in allocation.amounts:
+        files[f"{_stem(party)}.receipt.json"] = Receipt.of(book, entry, party, signer).sign(key)
     files[names.PUBLIC_KEY] = key.public().to_toml().encode()
-    files |= _files(draft.allocation, draft.origin.notes, snapshot)
+    files |= _files(allocation, snapshot.draft.origin.notes, snapshot)
     if snapshot.approval:
-        files[names.PAYMENTS] = payments_csv(snapshot.payments.values()).encode()
+        files[names.JOURNAL] = journal_csv([snapshot]).encode()
+        if payer and due:
+            files[names.TRANSFER] = transfer_xml(allocation, due, payer)
+        elif due is not None and not payer:
+            files[names.PAYMENTS] = payments_csv(due).encode()
     hashes = {name: sha256(data) for name, data in files.items()}
-    manifest = names.Manifest(signer=snapshot.entry.signer, entry=entry, entry_hash=snapshot.entry_hash, files=hashes)
+    manifest = names.Manifest(signer=signer, entry=entry, entry_hash=snapshot.entry_hash, files=hashes)
+    folder = prepare_folder(out)
     write_files(folder, files | {names.MANIFEST: manifest.sign(key)})
     return folder
 
@@ -93,7 +139,7 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
     The payouts and payments come last, so nobody can pay from a folder whose writing was interrupted.
     """
-    order = {names.POLICY: -1, names.PAYOUTS: 1, names.PAYMENTS: 1}
+    order = {names.POLICY: -1, names.PAYOUTS: 1, names.PAYMENTS: 2, names.TRANSFER: 2}
     for name in sorted(files, key=lambda name: order.get(name, 0)):
         (folder / name).parent.mkdir(exist_ok=True)
         write_new(folder / name, files[name])

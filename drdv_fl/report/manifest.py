@@ -4,19 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from drdv_fl.ledger.ledger import COPY
+from drdv_fl.ledger.chain import COPY
 from drdv_fl.ledger.signed import Signed
 from drdv_fl.storage.documents import Hex32
 
 PAYOUTS = "payouts.csv"
 PAYMENTS = "payments.csv"
+TRANSFER = "payments.xml"
+JOURNAL = "journal.csv"
 REPORT = "report.html"
 FIGURES = "allocation.json"
 POLICY = "policy.toml"
 PUBLIC_KEY = "ledger.pub"
 MANIFEST = "manifest.json"
 STATEMENTS = "statements"
-NAMES = (PAYOUTS, REPORT, PAYMENTS, FIGURES, POLICY, PUBLIC_KEY, MANIFEST, STATEMENTS, COPY)
+NAMES = (PAYOUTS, REPORT, PAYMENTS, TRANSFER, JOURNAL, FIGURES, POLICY, PUBLIC_KEY, MANIFEST, STATEMENTS, COPY)
 
 
 class Manifest(Signed):

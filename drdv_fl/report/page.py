@@ -22,8 +22,6 @@ from drdv_fl.report.content import (
 from drdv_fl.report.workings import measured_rates, workings
 from drdv_fl.rewards.allocation import Allocation
 
-EARLIER_PERIODS = 3  # how many of them a page lists
-
 
 def report_html(allocation: Allocation, notes: Sequence[str], snapshot: Snapshot | None) -> str:
     """The report on all parties. `notes` are sentences about the data, and `snapshot` is None outside a ledger."""
@@ -62,7 +60,7 @@ def _context(allocation: Allocation, snapshot: Snapshot | None) -> dict[str, Any
         "lines": lines(allocation),
         "snapshot": snapshot,
         "stamps": stamps(allocation, snapshot),
-        "earlier": snapshot.earlier[-EARLIER_PERIODS:] if snapshot else [],
+        "earlier": snapshot.earlier if snapshot else [],
         "corrections": snapshot.draft.corrections if snapshot else (),
         "pay_follows": pay_follows(allocation),
         "measured": measured_rates(allocation.valuation),

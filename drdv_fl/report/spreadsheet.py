@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import astuple, fields
 
-from drdv_fl.ledger.book import Payment
+from drdv_fl.ledger.payments import Payment
 from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.content import Line, lines, state
 from drdv_fl.rewards.allocation import Allocation

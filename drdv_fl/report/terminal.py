@@ -8,38 +8,43 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from drdv_fl.ledger.book import Book
-from drdv_fl.ledger.entries import Approved, Entry, Sent
+from drdv_fl.ledger.entries import Adopted, Approved, Discarded, Entry, Sent
 from drdv_fl.ledger.snapshot import Snapshot
-from drdv_fl.report.content import evidence_statement, lacking_statements, lines, reserve_statements, stamps
+from drdv_fl.report.content import (
+    balance_statements,
+    evidence_statement,
+    lacking_statements,
+    lines,
+    reserve_statements,
+    stamps,
+)
 from drdv_fl.rewards.allocation import Allocation
 
 
 def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) -> Group:
     """The table of amounts and the sentences that explain it. `snapshot` is None outside a ledger."""
+    reasons = {line.status: line.reason for line in lines(allocation) if line.reason}
+    legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
+    statements = [*lacking_statements(allocation), *reserve_statements(allocation), *balance_statements(snapshot)]
+    statements.append(evidence_statement(allocation))
+    return Group(amounts_table(allocation, snapshot), *legend, *map(Text, statements), *_stamps(allocation, snapshot))
+
+
+def amounts_table(allocation: Allocation, snapshot: Snapshot | None = None) -> Table:
+    """Each party's amount and status."""
     listed = lines(allocation)
     figures = {"Patients": [f"{line.patients:,}" for line in listed]}
     if any(line.rows != line.patients for line in listed):
         figures["Rows"] = [f"{line.rows:,}" for line in listed]
     figures[f"Amount ({allocation.policy.currency})"] = [f"{line.amount:,}" for line in listed]
     if snapshot and snapshot.approval:
-        figures["Pay now"] = [f"{snapshot.receipt(line.party).payment:,}" for line in listed]
+        figures["Pay now"] = [f"{snapshot.payment(line.party):,}" for line in listed]
     elif allocation.intervals:
         figures["95% interval"] = [f"{line.low:,.0f}-{line.high:,.0f}" for line in listed]
     if any(allocation.held.values()):
         figures["Held"] = [f"{line.held:,}" for line in listed]
     statuses = [Text(line.status, style="yellow" if line.reason else "") for line in listed]
-    table = _table([line.party for line in listed], figures, statuses)
-
-    reasons = {line.status: line.reason for line in listed if line.reason}
-    legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
-
-    statements = [*lacking_statements(allocation), *reserve_statements(allocation)]
-    balances = snapshot.balances if snapshot else {}
-    for name, balance in balances.items():
-        if balance.overpaid:
-            statements.append(f"{name} was overpaid by {balance.overpaid:,}, which is deducted from its next payment.")
-    statements.append(evidence_statement(allocation))
-    return Group(table, *legend, *map(Text, statements), *_stamps(allocation, snapshot))
+    return _table([line.party for line in listed], figures, statuses)
 
 
 def comparison(recorded: Allocation, other: Allocation) -> Group:
@@ -65,25 +70,32 @@ def history(book: Book) -> Group:
     balances = book.balances()
     if not balances:
         return Group(entries)
-    figures = {
-        "Earned": [f"{balance.earned:,}" for balance in balances.values()],
-        "Paid": [f"{balance.paid:,}" for balance in balances.values()],
-        "Overpaid": [f"{balance.overpaid:,}" for balance in balances.values()],
-    }
+    figures = {}
+    for total in ("earned", "held", "paid", "returned", "overpaid", "owed"):
+        amounts = [getattr(balance, total) for balance in balances.values()]
+        if total in ("earned", "paid") or any(amounts):
+            figures[total.capitalize()] = [f"{amount:,}" for amount in amounts]
     return Group(entries, _table(balances, figures))
 
 
 def _description(book: Book, entry: Entry) -> str:
     event = entry.event
-    if isinstance(event, Sent):
-        return f"{len(event.keys)} payments were sent"
-    if isinstance(event, Approved):
-        return f"{event.by} approved entry {event.approves}, with {len(event.payments)} payments. {event.reason}"
+    match event:
+        case Sent():
+            return f"{len(event.keys)} payments {'went out in a file' if event.route == 'file' else 'were sent'}"
+        case Approved():
+            waiting = len(book.unsent(entry.number))
+            unsent = f", {waiting} of them not recorded as gone out" if waiting else ""
+            payments = f"{len(event.payments)} payments{unsent}"
+            return f"{event.approvers} approved entry {event.approves}, with {payments}. {event.reason}"
+        case Discarded():
+            return f"Entry {event.discards} was discarded. {event.reason}"
+        case Adopted():
+            return f"Roster {event.roster.fingerprint[:16]} came into force"
     draft = book.draft(entry.number)
     kind = f"A correction ({draft.corrections[-1].reason})" if draft.corrections else "A draft"
     text = f"{kind} for period {draft.allocation.period!r}"
-    needs_approval = book.latest[draft.period] is draft and book.approved.get(draft.period) is not draft
-    return f"{text}, which is not yet approved" if needs_approval else text
+    return f"{text}, which is not yet approved" if book.period_of(draft.number).pending == draft.number else text
 
 
 def _table(parties: Iterable[str], figures: Mapping[str, list[str]], statuses: list[Text] | None = None) -> Table:

@@ -10,14 +10,29 @@ from drdv_fl.definitions.errors import InputError
 Amount = str | int | Decimal
 
 
+class RecordedCurrency(str):
+    """A code with the decimal places that a ledger recorded for it, which hold whatever ISO 4217 says later."""
+
+    digits: int
+
+    @classmethod
+    def of(cls, code: str, amount: str) -> "RecordedCurrency":
+        """The currency of a recorded `amount`, which is always written with all its decimal places."""
+        currency = cls(code)
+        currency.digits = len(amount.partition(".")[2])
+        return currency
+
+
 def decimal_places(currency: str) -> int:
     """The decimal places that ISO 4217 gives a currency: 2 for "EUR", 0 for "JPY". Raises InputError if it has none."""
+    if isinstance(currency, RecordedCurrency):
+        return currency.digits
     try:
         exponent: int | None = Currency(currency).exponent
     except ValueError:
         exponent = None
     if exponent is None:
-        raise InputError(f"currency must be an ISO 4217 code such as 'EUR', got {currency!r:.40}.")
+        raise InputError(f"currency must be an ISO 4217 code in use, such as 'EUR', got {currency!r:.40}.")
     return exponent
 
 

@@ -16,7 +16,7 @@ from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.flags import HOLDS, Flag
 from drdv_fl.definitions.limits import Basis, Decision
 from drdv_fl.definitions.spelling import with_known_keys
-from drdv_fl.rewards.money import Amount, decimal_places, from_units, to_units
+from drdv_fl.rewards.money import Amount, RecordedCurrency, decimal_places, from_units, to_units
 from drdv_fl.rewards.terms import Absent, Terms, percent
 from drdv_fl.storage.documents import read_toml
 from drdv_fl.storage.files import PathLike
@@ -119,6 +119,12 @@ class RewardPolicy(Terms):
             if isinstance(value, Decimal) and 0 < float(value) < 1:
                 raise InputError(f'{key} = {value} may be a part or an amount. Write "{value:%}" or "{value}".')
         return cls(**given)
+
+    @classmethod
+    def recorded(cls, terms: Mapping[str, Any]) -> "RewardPolicy":
+        """The policy whose `terms` a ledger holds. Its currency may have been withdrawn or changed since."""
+        currency = RecordedCurrency.of(str(terms.get("currency")), str(terms.get("budget")))
+        return cls.from_terms({**terms, "currency": currency})
 
     @property
     def terms(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.flags import HOLDS
 from drdv_fl.definitions.limits import Basis, Decision
 from drdv_fl.definitions.spelling import one_of, with_known_keys
-from drdv_fl.rewards.money import decimal_places, from_units, to_units
+from drdv_fl.rewards.money import RecordedCurrency, decimal_places, from_units, to_units
 
 Absent = Literal["reserve", "share"]
 
@@ -46,6 +46,8 @@ def _part(value: Any, what: str) -> Fraction:
 
 
 def _currency(value: Any) -> str:
+    if isinstance(value, RecordedCurrency):
+        return value
     code = str(value).strip().upper()
     decimal_places(code)  # refuses a code that is unknown or has no minor unit
     return code

@@ -46,7 +46,7 @@ class Document(Record):
     def load(cls, path: PathLike) -> Self:
         """Read and validate a TOML file. Raises InputError with the file's name and what is wrong with it."""
         try:
-            return cls.parse(read_toml(path))
+            return cls.parse(read_toml(Path(path).expanduser()))
         except InputError as error:
             kind = cls.model_fields["kind"].default
             raise InputError(f"Cannot use {str(path)!r} as a {kind}: {error}") from None
