@@ -52,3 +52,21 @@ def consortium(tmp_path):
 def nodes(consortium):
     shared = {"drdv-roster": str(consortium / "roster.toml"), "drdv-any-policy": True}
     return {name: shared | {"drdv-key": str(consortium / f"{name}.key")} for name in "abc"}
+
+
+@pytest.fixture
+def office(tmp_path):
+    from tests.office import Office
+
+    return Office(tmp_path / "office")
+
+
+@pytest.fixture
+def other_machine(tmp_path_factory, monkeypatch):
+    """A function that moves to a user who has no record of any ledger. The test starts as such a user."""
+
+    def move():
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+    move()
+    return move

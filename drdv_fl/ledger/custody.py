@@ -1,7 +1,6 @@
 """Where the key that signs a ledger is kept."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -39,17 +38,22 @@ def key_file(folder: Path, named: Path | None, book: Book, roster: Roster | None
 def load_key(path: Path, expected: str | None, *, is_named: bool) -> PrivateKey:
     """The key in `path`, whose public half must be `expected` if that is given.
 
-    If no key is expected and the user named none, a missing one is made.
+    If no key is expected and the user named none, a missing one is drawn. `keep_key` stores it.
     """
     if not (is_named or path.exists()):
         if expected:
             raise InputError(f"The key {expected[:16]} signs this ledger. Name its file with --key, or with key=.")
-        with suppress(FileExistsError):
-            writable_folder(path.parent, 0o700)
-            write_new(path, PrivateKey.draw("ledger").to_toml().encode(), 0o600)
-            if path.name != KEY:
-                log.warning("The ledger's new private key is %r. Back it up.", str(path))
+        return PrivateKey.draw("ledger")
     key = PrivateKey.load(path)
     if expected not in (None, key.public().signing_key):
         raise InputError(f"{str(path)!r} is not the key that signs this ledger, whose public half is {expected}.")
     return key
+
+
+def keep_key(key: PrivateKey, path: Path) -> None:
+    """Store a key that `load_key` drew, before it signs anything."""
+    if not path.exists():
+        writable_folder(path.parent, 0o700)
+        write_new(path, key.to_toml().encode(), 0o600)
+        if path.name != KEY:
+            log.warning("The ledger's new private key is %r. Back it up.", str(path))

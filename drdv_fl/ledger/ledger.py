@@ -92,6 +92,7 @@ class Ledger:
         """
         lost = lost_entries(self.folder / ENTRIES, Path(source).expanduser())
         with locked(self.folder):
+            (self.folder / ENTRIES).mkdir(exist_ok=True)
             for path, data in lost.items():
                 write_new(path, data)
         return len(lost)
@@ -103,6 +104,7 @@ class Ledger:
 
     def keep(self, reply: bytes) -> str:
         """Store a party's signed reply for an auditor, and return its hash."""
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         folder = self.folder / SUMMARIES
         folder.mkdir(0o700, exist_ok=True)
         digest = sha256(reply)

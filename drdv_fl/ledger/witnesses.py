@@ -49,11 +49,11 @@ class Witnesses:
                 restore = shlex.join(["drdv-fl", "restore", str(ledger), "--from", str(folder)])
                 if not len(self._book):
                     raise VerificationError(
-                        f"This consortium has a ledger already, with {seen} entries, and it is not in {str(ledger)!r}. "
-                        f"Name its folder. If it is lost, run: {restore}"
+                        f"This consortium has a ledger already, and it is not in {str(ledger)!r}. "
+                        f"Name its folder with --ledger, or with ledger=. If it is lost, run: {restore}"
                     )
                 raise VerificationError(
-                    f"Ledger entry {len(self._book) + 1} is missing. The ledger had {seen} entries, so it was cut "
+                    f"Ledger entry {len(self._book) + 1} is missing. The ledger reached entry {seen}, so it was cut "
                     f"short or is an older copy. To put them back, run: {restore}"
                 )
 

@@ -14,7 +14,7 @@ from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.chain import ENTRIES, entry_name
 from drdv_fl.ledger.checkpoint import open_book, save_checkpoint
-from drdv_fl.ledger.custody import key_file, load_key
+from drdv_fl.ledger.custody import keep_key, key_file, load_key
 from drdv_fl.ledger.entries import Entry, Event
 from drdv_fl.ledger.witnesses import Witnesses
 from drdv_fl.storage.files import PathLike, writable_folder, write_new
@@ -29,6 +29,7 @@ class Writer:
     folder: Path
     book: Book
     key: PrivateKey
+    key_file: Path
     witnesses: Witnesses
 
     @classmethod
@@ -40,7 +41,8 @@ class Writer:
         witnesses = Witnesses(book, [path, *approvers], roster)
         witnesses.check_ledger(folder)
         witnesses.check_writable()
-        return cls(folder, book, load_key(path, book.signing_key(in_force), is_named=key is not None), witnesses)
+        own_key = load_key(path, book.signing_key(in_force), is_named=key is not None)
+        return cls(folder, book, own_key, path, witnesses)
 
     def append(self, event: Event) -> int:
         """Write `event` as the next entry, and return its number. Raises InputError if it may not come next."""
@@ -50,6 +52,8 @@ class Writer:
         entry = Entry(signer=signer, number=number, previous=self.book.head, time=time, event=event)
         data, digest = entry.sign_and_hash(self.key)
         self.book.add(entry, digest)
+        keep_key(self.key, self.key_file)
+        (self.folder / ENTRIES).mkdir(exist_ok=True)
         try:
             write_new(self.folder / ENTRIES / entry_name(number), data)
         except FileExistsError:
@@ -62,9 +66,13 @@ class Writer:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the ledger's folder if need be, and keep other writers out. The system frees the lock of one that dies."""
+    """Make sure that the ledger's folder takes files, and keep other writers out until the block ends.
+
+    The system frees the lock of a writer that dies.
+    """
     writable_folder(folder, 0o700)
-    writable_folder(folder / ENTRIES)
+    if (folder / ENTRIES).exists():
+        writable_folder(folder / ENTRIES)
     with FileLock(folder / LOCK):
         yield
 
@@ -84,11 +92,11 @@ def writing(
     approvers : paths
         The private keys of those who sign an approval here and now.
     """
-    if not (folder / ENTRIES).is_dir():
+    if not folder.exists():
         try:
             Writer.of(folder, key, roster)  # so that a refusal leaves no folder behind
         except InputError:
-            if not (folder / ENTRIES).is_dir():  # or else another writer began the ledger meanwhile
+            if not folder.exists():  # or else another writer began the ledger meanwhile
                 raise
     with locked(folder):
         yield Writer.of(folder, key, roster, approvers)

@@ -32,7 +32,7 @@ def decimal_places(currency: str) -> int:
     except ValueError:
         exponent = None
     if exponent is None:
-        raise InputError(f"currency must be an ISO 4217 code in use, such as 'EUR', got {currency!r:.40}.")
+        raise InputError(f"currency must be an ISO 4217 code such as 'EUR', got {currency!r:.40}.")
     return exponent
 
 

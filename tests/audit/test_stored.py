@@ -19,22 +19,25 @@ SECOND = Path(__file__).parent / "version_2"
 
 
 @pytest.fixture
-def first(tmp_path):
+def first(tmp_path, other_machine):
     shutil.copytree(FIRST / "out/ledger", tmp_path / "ledger/entries")
     shutil.copytree(FIRST / "summaries", tmp_path / "ledger/summaries")
-    return Ledger(tmp_path / "ledger", FIRST / "office.key")
+    return Ledger(tmp_path / "ledger", shutil.copy(FIRST / "office.key", tmp_path))
 
 
-def test_version_1_verifies_but_for_its_rescoring():
+def test_version_1_verifies_but_for_its_rescoring(tmp_path):
+    key = shutil.copy(FIRST / "out/ledger.pub", tmp_path)
     receipts = list(FIRST.glob("out/statements/*.receipt.json"))
-    verdict = verify(FIRST / "out", key=FIRST / "out/ledger.pub", audit=FIRST / "summaries", receipts=receipts)
+    verdict = verify(FIRST / "out", key=key, audit=FIRST / "summaries", receipts=receipts)
     assert verdict.cautions == [] and sum("signed its policy and summaries" in line for line in verdict.checked) == 2
     assert len(verdict.unchecked) == 2 and all("rule 1" in line and "0.3.1" in line for line in verdict.unchecked)
 
 
 def test_an_audit_of_version_1_exits_with_3_and_with_1_if_a_summary_changed(first):
+    key = str(FIRST / "out/ledger.pub")
+
     def status(*options):
-        return CliRunner().invoke(app, ["verify", str(first.folder), *options]).exit_code
+        return CliRunner().invoke(app, ["verify", str(first.folder), "--key", key, *options]).exit_code
 
     assert (status(), status("--audit", str(first.folder))) == (0, 3)
     min((first.folder / "summaries").iterdir()).write_bytes(b"")
@@ -52,13 +55,14 @@ def test_version_1_opens_whole(first, tmp_path):
     assert {x: row["amount"] for x, row in again.items()} == {x["party"]: x["amount"] for x in written["parties"]}
 
 
-def test_version_1_takes_new_periods_but_not_its_own_scores_again(first, tmp_path):
+def test_version_1_keeps_its_keys_and_goes_on_but_takes_not_its_own_scores_again(first, tmp_path):
     keys = {payment.idempotency_key for payment in first.payments()}
     assert all(row.split(",")[0] in keys for row in (FIRST / "out/payments.csv").read_text().splitlines()[1:])
     with pytest.raises(InputError, match="of rule 1"):
         first.record(first.allocation(1))
-    entry = first.approve(figures.draft(first, "2028", {"a": 1, "b": 1}), by="the treasurer")
-    assert verify(publish(first, entry, tmp_path / "out"), key=FIRST / "out/ledger.pub").checked
+    assert [payment.entry for payment in first.pay(lambda _: None)] == [5, 5, 5, 7]
+    entry = first.correct("2027", reason="a slip", amounts={"a": 1})
+    assert not verify(publish(first, entry, tmp_path / "out"), key=FIRST / "out/ledger.pub").unchecked
 
 
 def test_version_2_verifies_down_to_its_replies():

@@ -137,7 +137,7 @@ def test_a_ledger_cut_short_or_rewritten_is_caught_against_a_receipt(root):
     assert verify(root / "ledger").checked
     with pytest.raises(VerificationError, match=r"entry 3 is missing.*cut short"):
         verify(root / "ledger", receipts=[receipt(root)])
-    figures.draft(Ledger(root / "ledger"), "2027", rehearsal=True)
+    figures.draft(Ledger(root / "ledger"), "2027")
     with pytest.raises(VerificationError, match=r"entry 3 .*rewritten"):
         verify(root / "ledger", receipts=[receipt(root)])
 

@@ -46,12 +46,16 @@ def test_files_alone_or_with_live_parties_give_the_same_allocation(run, sites):
     for name in "abc":
         summarise(run, name)
     run(f"allocate a-2027.summary b-2027.summary c-2027.summary a-2027.summary {ALLOCATE} --out files")
+    assert "has a ledger already" in run(f"allocate a-2027.summary b-2027.summary {ALLOCATE} --out second", code=1)
+    assert not list(Path().glob("second*"))
     sites["c"]["drdv-decline"] = True
-    chosen = strategy(roster="roster.toml", period="2027", summaries=["c-2027.summary"], out="mixed")
+    chosen = strategy(
+        roster="roster.toml", period="2027", summaries=["c-2027.summary"], out="mixed", ledger="files-ledger"
+    )
     mixed = federation.run(chosen, Wire(wrapped(), sites)).allocation
-    assert mixed.amounts == Ledger("files-ledger").allocation().amounts and not mixed.reserve
-    assert all("give its shares" in verify(out, audit=f"{out}-ledger").checked[-1] for out in ("files", "mixed"))
-    run("approve files-ledger --entry 1 --by finance --out paid")
+    assert mixed.amounts == Ledger("files-ledger").allocation(1).amounts and not mixed.reserve
+    assert all("give its shares" in verify(out, audit="files-ledger").checked[-1] for out in ("files", "mixed"))
+    run("approve files-ledger --entry 2 --signer b.key --out paid")
     assert list(pd.read_csv("paid/payments.csv").payee) == ["vendor-a", "vendor-b", "vendor-c"]
 
 

@@ -95,26 +95,26 @@ def test_a_policy_that_the_roster_cannot_meet_is_refused_at_once(consortium):
         )
 
 
-def test_a_rerun_into_a_new_ledger_repeats_the_idempotency_keys(consortium, nodes, tmp_path):
-    keys = []
-    for name, period in (("first", "Q1"), ("second", "q1"), ("third", "Q2")):
-        ledger = Ledger(tmp_path / name)
-        result = run(strategy(roster=consortium / "roster.toml", period=period, ledger=ledger), Wire(wrapped(), nodes))
-        ledger.approve(result.entry, by="the treasurer")
-        keys.append({payment.idempotency_key for payment in ledger.payments()})
-    assert len(keys[0]) == 3 and keys[0] == keys[1] and not keys[0] & keys[2]
+def test_a_run_into_a_second_ledger_is_refused_before_any_message(consortium, nodes, tmp_path):
+    terms = {"roster": consortium / "roster.toml", "period": "Q1"}
+    run(strategy(out=tmp_path / "first", **terms), Wire(wrapped(), nodes))
+    with pytest.raises(InputError, match="has a ledger already"):
+        run(strategy(out=tmp_path / "second", **terms), grid := Wire(wrapped(), nodes))
+    assert not grid.sent and not (tmp_path / "second-ledger").exists()
 
 
 def test_a_member_that_changes_its_name_is_not_paid_again(consortium, nodes, tmp_path):
     ledger, settings = Ledger(tmp_path / "ledger"), {"period": "2027", "ledger": tmp_path / "ledger"}
-    ledger.approve(run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes)).entry, by="x")
+    first = run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes))
+    ledger.approve(first.entry, signers=[consortium / "a.key"])
     for path in (consortium / "b.key", consortium / "b.key.pub"):
         path.write_text(path.read_text().replace('"b"', '"bern"'))
     (consortium / "roster.toml").unlink()
     create_roster(consortium / "roster.toml", key=consortium / "a.key", members=consortium.glob("*.pub"))
     rerun = run(strategy(roster=consortium / "roster.toml", **settings), Wire(wrapped(), nodes))
-    with pytest.raises(InputError, match="'bern' was paid as 'b'"):
-        ledger.approve(rerun.entry, by="x", reason="new name")
+    ledger.approve(rerun.entry, signers=[consortium / "a.key"], reason="new name")
+    paid = {name: balance.paid for name, balance in ledger.balances().items()}
+    assert paid == {name.replace("b", "bern"): amount for name, amount in first.allocation.amounts.items()}
 
 
 def test_only_a_sites_own_config_opts_it_in_to_trained_weights(consortium, nodes):

@@ -35,4 +35,4 @@ def test_outputs_cut_short_by_a_full_disk_hold_no_list_to_pay_from(tmp_path):
 def test_writers_at_once_lose_and_double_nothing(tmp_path):
     assert run(tmp_path, "race") == [0] * 4 and verify(tmp_path / "ledger").checked
     book = Ledger(tmp_path / "ledger").book()
-    assert len(book.entries) == 21 and len(book.latest) == 20 and len(book.payments) == 3
+    assert len(book.entries) == 21 and len(book.state.periods) == 20 and len(book.payments) == 3
