@@ -1,7 +1,8 @@
 """Run four simulated hospitals on Flower's deployment engine, on this machine, and check the result.
 
 It starts one SuperLink and four SuperNodes on loopback, with TLS and node authentication, runs strategies/deviation
-with a roster, verifies the ledger, and stops them all. Everything that it makes goes into a new folder.
+with a roster, and stops them all. It then approves the draft and verifies the outputs. All that it makes goes into a
+new folder, but for the notes that the sites and the ledger keep in the user's state folder.
 """
 
 import argparse
@@ -20,7 +21,12 @@ def main(folder: Path, rounds: int) -> None:
     folder.mkdir(parents=True)
     publics = [drdv_fl.create_key(name, folder / f"{name}.key") for name in HOSPITALS]
     roster = folder / "roster.toml"
-    drdv_fl.create_roster(roster, key=folder / f"{HOSPITALS[0]}.key", members=publics)
+    ledger_key = drdv_fl.create_key("ledger", folder / "ledger.key")
+    treasurer = drdv_fl.create_key("treasurer", folder / "treasurer.key")
+    builder = folder / f"{HOSPITALS[0]}.key"
+    drdv_fl.create_roster(roster, key=builder, members=publics, ledger=ledger_key, approvers=[treasurer])
+    ledger = drdv_fl.Ledger(folder / "ledger", key=folder / "ledger.key")
+    ledger.start(roster)
     policy = folder / "policy.toml"
     policy.write_text(drdv_fl.RewardPolicy("500000", "EUR").to_toml())
 
@@ -30,16 +36,18 @@ def main(folder: Path, rounds: int) -> None:
             site = {"drdv-key": folder / f"{name}.key", "drdv-roster": roster, "drdv-policy": policy}
             federation.add_node(name, config | site)
         print("Training and valuing. This takes a minute or two.", flush=True)
-        terms = {"roster": roster, "policy": policy, "out": folder / "draft", "ledger": folder / "ledger"}
-        federation.submit(APP, terms | {"num-server-rounds": rounds}).wait()
+        terms = {"roster": roster, "policy": policy, "out": folder / "draft", "ledger": ledger.folder}
+        federation.submit(APP, terms | {"ledger-key": folder / "ledger.key", "num-server-rounds": rounds}).wait()
 
     # flwr run exits with 0 even when the run fails.
     if not (folder / "draft" / "payouts.csv").exists():
         sys.exit(f"The run failed. Its logs are in {folder / 'flower'}.")
-    for name, amount in drdv_fl.Ledger(folder / "ledger").allocation().amounts.items():
-        print(f"{name:6} EUR {amount:,}")
-    print(*drdv_fl.verify(folder / "draft", audit=folder / "ledger").checked, sep="\n")
-    print(f"The report is {folder / 'draft' / 'report.html'}")
+    # Entry 1 is the roster, and entry 2 is the run's draft.
+    paid = drdv_fl.publish(ledger, ledger.approve(2, signers=[folder / "treasurer.key"]), folder / "paid")
+    for payment in ledger.payments():
+        print(f"{payment.party:6} EUR {payment.amount:,}")
+    print(*drdv_fl.verify(paid, roster=roster, audit=ledger.folder).checked, sep="\n")
+    print(f"The report is {paid / 'report.html'}")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import drdv_fl
 from drdv_fl.cli.main import app as command_line
 from drdv_fl.definitions.flags import Flag
-from tests import cases
+from tests import cases, figures
 from tests.flower import federation
 
 DOCS = cases.ROOT / "docs"
@@ -29,6 +29,11 @@ BASEL = "drdv-fl summarise basel.toml --period 2027 --data basel.xlsx --schema s
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    return [re.sub(r"\s+#.*", "", line) for line in lines if line.startswith("drdv-fl")]
 
 
 def run(line):
@@ -67,10 +72,17 @@ def prepare(line):
     elif "allocate" in line:
         Path("basel.toml").write_text(Path("site.toml").read_text().replace("bern", "basel"))
         run(f"{BASEL} --out basel.summary")
-    elif "--key ledger.pub" in line:
-        shutil.copy("paid-2027/ledger.pub", ".")
-    # On a small table, and with nothing held.
-    return line.replace("--release bern", "") + " --draws 1 --behaviours flip" * (" stress " in line)
+    elif "sign draft-2027" in line:
+        for step in commands("deployment"):
+            if any(
+                word in step for word in ("--out bern.key", "--out ledger.key", "--out treasurer.key", "build", "start")
+            ):
+                run(prepare(step))
+        ledger = drdv_fl.Ledger("books", "ledger.key")
+        entry = figures.draft(ledger, "2027", dict.fromkeys(SITES, 1), federation.POLICY, "roster.toml")
+        drdv_fl.publish(ledger, entry, "draft-2027")
+    # On a small table, with nothing held, and with a draft that has no summaries.
+    return re.sub("--release bern|--audit books", "", line) + " --draws 1 --behaviours flip" * (" stress " in line)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any("drdv-fl " in x for x in blocks(page, "sh"))])
@@ -80,12 +92,9 @@ def test_the_commands_run(page, monkeypatch):
         Net=schema.network, forest=RandomForestClassifier(9), load=lambda: schema.read("bern.csv")
     )
     monkeypatch.setitem(sys.modules, "task", task)
-    lines = [
-        line for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines() if line.startswith("drdv-fl")
-    ]
-    assert lines
-    for line in lines:
-        run(prepare(re.sub(r"\s+#.*", "", line)))
+    assert commands(page)
+    for line in commands(page):
+        run(prepare(line))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])

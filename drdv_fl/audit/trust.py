@@ -15,6 +15,7 @@ from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.entries import Approved
 from drdv_fl.ledger.snapshot import Receipt
+from drdv_fl.ledger.unsigned import LAST_VERSION
 from drdv_fl.storage.files import PathLike
 
 
@@ -95,7 +96,7 @@ def check_signer(signers: Sequence[str], brought: Brought, verdict: Verdict, *, 
 def check_roster(book: Book, roster: Roster, verdict: Verdict) -> None:
     """Check that the ledger goes by the checker's `roster`, and that the approvers of no other have approved."""
     in_force = book.roster
-    lineage = {roster.fingerprint, *roster.renews}
+    lineage = set(roster.lineage)
     if in_force is None or lineage.isdisjoint([*book.state.rosters, *in_force.renews]):
         raise VerificationError("The ledger holds neither the roster that you brought, nor one that it renews.")
     if in_force.fingerprint not in lineage:
@@ -103,12 +104,7 @@ def check_roster(book: Book, roster: Roster, verdict: Verdict) -> None:
             f"The roster in force is {in_force.fingerprint}, which yours is not and does not renew. Bring that one."
         )
         return
-    events = {number: book.entry(number).event for number in book.approvals}
-    foreign = [
-        number
-        for number, event in events.items()
-        if isinstance(event, Approved) and event.roster not in {None, *lineage}
-    ]
+    foreign = _approved_outside(book, lineage)
     if foreign:
         verdict.unchecked.append(
             f"Entries {foreign!r:.200} were approved under a roster that yours does not renew. Compare its fingerprint "
@@ -116,3 +112,20 @@ def check_roster(book: Book, roster: Roster, verdict: Verdict) -> None:
         )
     else:
         verdict.checked.append("The roster in force is yours, or one that yours renews.")
+
+
+def _approved_outside(book: Book, lineage: set[str]) -> list[int]:
+    """The approvals that were made under a roster whose fingerprint is not in `lineage`."""
+    foreign = []
+    unsigned = []
+    for number in book.approvals:
+        event = book.entry(number).event
+        assert isinstance(event, Approved)
+        if event.roster is None:
+            unsigned.append(number)
+        elif event.roster not in lineage:
+            foreign.append(number)
+    # Rosters did not name their forerunners when approvals were unsigned, so only one of them can be in the lineage.
+    rosters = [draft.roster for number, draft in book.drafts.items() if book.entry(number).version <= LAST_VERSION]
+    is_linked = any(roster and roster.fingerprint in lineage for roster in rosters)
+    return foreign if is_linked else unsigned + foreign

@@ -13,6 +13,7 @@ from drdv_fl.ledger.chain import COPY, ENTRIES, SUMMARIES, read_chain
 from drdv_fl.ledger.entries import Approved
 from drdv_fl.ledger.scores import EARLIER_RULES
 from drdv_fl.ledger.snapshot import Receipt
+from drdv_fl.ledger.unsigned import LAST_VERSION
 from drdv_fl.ledger.witnesses import Witnesses
 from drdv_fl.report.manifest import output_files
 from drdv_fl.storage.files import PathLike
@@ -93,7 +94,7 @@ def _check_folder(folder: Path, verdict: Verdict) -> Book:
     _describe_periods(book, verdict)
     if is_output:
         check_outputs(folder, book, verdict)
-    else:
+    elif book.state.version > LAST_VERSION:  # earlier releases let a consortium have several ledgers
         Witnesses(book).check_ledger(folder)
     return book
 

@@ -63,6 +63,7 @@ def verify(
 @app.command()
 def sign(
     folder: Annotated[Path, typer.Argument(help="A draft's output folder.", metavar="DIR")],
+    roster: Annotated[Path, typer.Option(help="Your own copy of the roster.", metavar="FILE")],
     key: Annotated[Path, typer.Option(help="Your private key. You must be an approver.", metavar="FILE")],
     out: opt.NewFile,
 ) -> None:
@@ -70,7 +71,7 @@ def sign(
     with clear_errors():
         from drdv_fl.cli.show import show_signing
 
-        show_signing(folder, key, out)
+        show_signing(folder, roster, key, out)
 
 
 @app.command()

@@ -14,7 +14,7 @@ from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.folder import prepare_folder, publish, write_report
 from drdv_fl.report.journal import approvals, journal_csv
 from drdv_fl.report.manifest import JOURNAL, PAYMENTS, PAYOUTS, TRANSFER
-from drdv_fl.report.terminal import amounts_table, comparison, history, terminal_report
+from drdv_fl.report.terminal import comparison, history, terminal_report
 from drdv_fl.report.transfer import Payer
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.storage.files import check_new, write_new
@@ -90,11 +90,12 @@ def _command(ledger: Ledger, name: str, options: str) -> str:
     return f"drdv-fl {name} {shlex.quote(str(ledger.folder))}{key} {options}"
 
 
-def show_signing(folder: Path, key: Path, out: Path) -> None:
+def show_signing(folder: Path, roster: Path, key: Path, out: Path) -> None:
     """Sign the draft whose outputs are in `folder`, and print what was signed."""
-    allocation = sign_draft(folder, key=key, out=out)
+    snapshot = sign_draft(folder, roster=roster, key=key, out=out)
+    allocation = snapshot.draft.allocation
     console = plain_console()
-    console.print(amounts_table(allocation))
+    console.print(terminal_report(allocation, snapshot))
     console.print(f"You signed these amounts for period {allocation.period!r}. Hand over {out}.", soft_wrap=True)
 
 

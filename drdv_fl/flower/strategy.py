@@ -153,8 +153,8 @@ class DRDVStrategy(Strategy):
         """
         run = self._run
         timeout = kwargs.get("timeout", args[1] if len(args) > 1 else TIMEOUT)
-        folder = None if self.out is None else prepare_folder(self.out)
         run.prepare()
+        folder = None if self.out is None else prepare_folder(self.out)
         self._log_settings()
         exchange = self._exchange()
         self._await_nodes(grid, offline=len(exchange.signed) if isinstance(exchange, Gathering) else 0)

@@ -121,7 +121,12 @@ class Roster(UnsignedRoster):
     @property
     def consortium(self) -> str:
         """The fingerprint of the consortium's first roster, which no renewal changes."""
-        return self.renews[0] if self.renews else self.fingerprint
+        return self.lineage[0]
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """The fingerprints of the rosters that this one follows, and then its own."""
+        return (*self.renews, self.fingerprint)
 
     @property
     def agreed_patients(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ from drdv_fl.ledger.settlement import Settlement
 from drdv_fl.ledger.spelling import period_key as period_key
 from drdv_fl.ledger.spelling import plain_period
 from drdv_fl.ledger.state import Period, State, Terms
-from drdv_fl.ledger.unsigned import LAST_VERSION, UnsignedApprovals
+from drdv_fl.ledger.unsigned import LAST_VERSION, UnsignedApprovals, check_unsigned_format
 
 
 class Book(History):
@@ -38,6 +38,8 @@ class Book(History):
             raise InputError("it does not follow the entry before it, so one of the two was replaced")
         if entry.version < state.version:
             raise InputError("it has an earlier format than the entry before it")
+        if entry.version <= LAST_VERSION:
+            check_unsigned_format(entry.event)
         state.version = entry.version
         state.hashes.append(digest)
         self._entries[entry.number] = entry

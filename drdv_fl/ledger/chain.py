@@ -1,5 +1,6 @@
 """A folder of entries, one file each, named by number."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ SUMMARIES = "summaries"
 
 COPY = "ledger"  # the folder of entries in an output folder
 
+_ENTRY_NAME = re.compile(r"[0-9]{6}\.json")
+
 
 def entry_name(number: int) -> str:
     """The file name of an entry, such as "000001.json"."""
@@ -28,7 +31,11 @@ def summary_path(folder: Path, digest: str) -> Path:
 
 def last_number(folder: Path) -> int:
     """The highest number of an entry in `folder`, or 0."""
-    return max((int(path.stem) for path in folder.glob("*.json") if re.fullmatch("[0-9]{6}", path.stem)), default=0)
+    if not folder.is_dir():
+        return 0
+    with os.scandir(folder) as files:  # every write lists the entries, and `glob` takes several times as long
+        names = [file.name for file in files]
+    return int(max(filter(_ENTRY_NAME.fullmatch, names), default="0")[:6])
 
 
 def read_chain(folder: Path, book: Book | None = None) -> Book:

@@ -4,6 +4,7 @@ It is only a cache. If it is missing, damaged or out of date, every entry is rea
 """
 
 import json
+import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -55,5 +56,8 @@ def save_checkpoint(folder: Path, book: Book, key: PrivateKey) -> None:
 
 def _stamp(entries: Path, count: int) -> str:
     """A hash of the sizes and times of the first `count` entries' files, which any change to one of them alters."""
-    found = [(entries / entry_name(number)).stat() for number in range(1, count + 1)]
-    return sha256(json.dumps([(file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in found]).encode())
+    names = set(map(entry_name, range(1, count + 1)))
+    with os.scandir(entries) as files:
+        found = {file.name: file.stat() for file in files if file.name in names}
+    marks = {name: (file.st_size, file.st_mtime_ns, file.st_ctime_ns) for name, file in found.items()}
+    return sha256(json.dumps(marks, sort_keys=True).encode())

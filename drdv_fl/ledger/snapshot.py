@@ -83,6 +83,8 @@ class Snapshot:
         The allocation that it proposes or approves.
     approval : Approved or None
         Its event, if it is an approval.
+    changes : int or None
+        For a draft of a period that was approved already, the number of that approval.
     payments : dict of Payment
         By party, the payments that it approves.
     earlier : list of ApprovedPeriod
@@ -97,6 +99,7 @@ class Snapshot:
     entry_hash: str
     draft: Draft
     approval: Approved | None
+    changes: int | None
     payments: dict[str, Payment]
     earlier: list[ApprovedPeriod]
     earlier_count: int
@@ -131,6 +134,7 @@ class Snapshot:
             state.hashes[number - 1],
             draft,
             approval=entry.event if isinstance(entry.event, Approved) else None,
+            changes=own.approvals[-1] if own.approvals and own.pending else None,
             payments={payment.party: payment for payment in book.payments_of(number)},
             earlier=latest,
             earlier_count=len(others),

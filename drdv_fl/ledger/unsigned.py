@@ -9,12 +9,27 @@ from collections.abc import Iterable
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.ledger.drafts import Draft
-from drdv_fl.ledger.entries import Approved, Order
+from drdv_fl.ledger.entries import Allocated, Approved, Corrected, Event, Order, Sent
 from drdv_fl.ledger.payments import KEY_LENGTH
 from drdv_fl.ledger.signed import sha256
 from drdv_fl.ledger.spelling import period_key
 
 LAST_VERSION = 2
+
+
+def check_unsigned_format(event: Event) -> None:
+    """Raise InputError if `event` holds anything of a later version, which would escape that version's checks."""
+    match event:
+        case Allocated():
+            fits = event.roster is None or event.roster.version <= LAST_VERSION
+        case Corrected():
+            fits = not event.returned
+        case Approved():
+            fits = not (event.signatures or event.orders or event.roster)
+        case _:
+            fits = isinstance(event, Sent)
+    if not fits:
+        raise InputError("it holds what its version of the format did not have")
 
 
 class UnsignedApprovals:

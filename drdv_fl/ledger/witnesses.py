@@ -37,14 +37,14 @@ class Witnesses:
             consortia.add(book.state.consortium)
         homes = [user_state_path("drdv-fl") / "ledgers"]
         homes += [Path(f"{key}.seen").expanduser().absolute() for key in keys]
-        self._folders = [home / consortium[:32] for home in homes for consortium in sorted(consortia)]
+        folders = [home / consortium[:32] for home in homes for consortium in sorted(consortia)]
+        self._seen = {folder: last_number(folder) for folder in folders}
         self._book = book
 
     def check_ledger(self, ledger: Path) -> None:
         """Raise VerificationError unless the ledger in the folder `ledger` holds every entry that was seen."""
         self.check_copy(ledger / ENTRIES)
-        for folder in self._folders:
-            seen = last_number(folder)
+        for folder, seen in self._seen.items():
             if seen > len(self._book):
                 restore = shlex.join(["drdv-fl", "restore", str(ledger), "--from", str(folder)])
                 if not len(self._book):
@@ -59,8 +59,8 @@ class Witnesses:
 
     def check_copy(self, entries: Path) -> None:
         """Raise VerificationError if the `entries`, which may end early, are others than those that were seen."""
-        for folder in self._folders:
-            number = min(last_number(folder), len(self._book))
+        for folder, seen in self._seen.items():
+            number = min(seen, len(self._book))
             if not number or (folder / entry_name(number)).read_bytes() == (entries / entry_name(number)).read_bytes():
                 continue
             if entry_hash(folder, number) != self._book.state.hashes[number - 1]:
@@ -71,23 +71,24 @@ class Witnesses:
 
     def check_writable(self) -> None:
         """Raise InputError if no copy could be kept."""
-        for folder in self._folders:
+        for folder in self._seen:
             with suppress(InputError):
                 writable_folder(folder.parent, 0o700)
                 return
-        if self._folders:
+        if self._seen:
+            state = str(next(iter(self._seen)).parent)
             raise InputError(
-                f"A copy of each entry is kept in {str(self._folders[0].parent)!r} or beside the key, and neither can "
-                "be written to."
+                f"A copy of each entry goes to {state!r} or beside the key, and neither can be written to."
             )
 
     def follow(self, entries: Path) -> None:
         """Copy the `entries` of the book that each folder lacks. One that cannot take them catches up next time."""
-        for folder in self._folders:
+        for folder, seen in self._seen.items():
             with suppress(OSError):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
-                for name in map(entry_name, range(last_number(folder) + 1, len(self._book) + 1)):
-                    write_new(folder / name, (entries / name).read_bytes())
+                for number in range(seen + 1, len(self._book) + 1):
+                    write_new(folder / entry_name(number), (entries / entry_name(number)).read_bytes())
+                    self._seen[folder] = number
 
 
 def lost_entries(entries: Path, source: Path) -> dict[Path, bytes]:

@@ -163,9 +163,12 @@ def reserve_statements(allocation: Allocation) -> list[str]:
 
 
 def balance_statements(snapshot: Snapshot | None) -> list[str]:
-    """A sentence on each party that has more or less than it earned."""
-    statements = []
-    for name, balance in snapshot.balances.items() if snapshot else ():
+    """A sentence on each return that the draft records, and on each party that has more or less than it earned."""
+    if snapshot is None:
+        return []
+    amount = snapshot.draft.allocation.policy.amount
+    statements = [f"{name} returned {amount(units):,}." for name, units in snapshot.draft.returned.items()]
+    for name, balance in snapshot.balances.items():
         if balance.overpaid:
             statements.append(f"{name} was overpaid by {balance.overpaid:,}, which is deducted from its next payment.")
         if balance.owed:
@@ -196,6 +199,8 @@ def stamps(allocation: Allocation, snapshot: Snapshot | None) -> list[str]:
         text = "DRAFT: these amounts are in no ledger, and nobody has approved them."
     elif snapshot.approval is None:
         text = f"DRAFT: ledger entry {snapshot.entry.number} is not to be paid until a person approves it."
+        if snapshot.changes:
+            text += f" Entry {snapshot.changes} approved this period already, so it pays only the difference."
     else:
         entry = snapshot.entry
         text = f"APPROVED by {snapshot.approval.approvers} on {entry.time[:10]}, as ledger entry {entry.number}."

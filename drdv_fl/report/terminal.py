@@ -27,10 +27,10 @@ def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) ->
     legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
     statements = [*lacking_statements(allocation), *reserve_statements(allocation), *balance_statements(snapshot)]
     statements.append(evidence_statement(allocation))
-    return Group(amounts_table(allocation, snapshot), *legend, *map(Text, statements), *_stamps(allocation, snapshot))
+    return Group(_amounts_table(allocation, snapshot), *legend, *map(Text, statements), *_stamps(allocation, snapshot))
 
 
-def amounts_table(allocation: Allocation, snapshot: Snapshot | None = None) -> Table:
+def _amounts_table(allocation: Allocation, snapshot: Snapshot | None) -> Table:
     """Each party's amount and status."""
     listed = lines(allocation)
     figures = {"Patients": [f"{line.patients:,}" for line in listed]}

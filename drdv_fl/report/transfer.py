@@ -19,7 +19,6 @@ from drdv_fl.rewards.allocation import Allocation
 
 SCHEMA = "pain.001.001.09"
 NAMESPACE = f"urn:iso:std:iso:20022:tech:xsd:{SCHEMA}"
-_DIGITS = 2  # the library writes every amount with two decimal places
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,8 @@ class Payer:
 
 def transfer_accounts(allocation: Allocation, payees: Mapping[str, str]) -> dict[str, str]:
     """The IBAN of each party in `payees`. Raises InputError if no transfer can pay them for this `allocation`."""
-    policy = allocation.policy
     if allocation.valuation.rehearsal:
         raise InputError("A rehearsal is not for payment, so it gives no credit transfer.")
-    if policy.digits != _DIGITS:
-        raise InputError(f"A credit transfer needs a currency with two decimal places, unlike {policy.currency}.")
     return {party: checked_iban(payee, f"The payee of {party!r}") for party, payee in payees.items()}
 
 
@@ -90,11 +86,14 @@ def transfer_xml(allocation: Allocation, payments: Sequence[Payment], payer: Pay
                 "execution_date": payer.date or datetime.date.today(),
             }
         )
+    total = allocation.policy.amount(sum(allocation.policy.units(payment.amount) for payment in payments))
+    xml = _completed(transfer.export(validate=False), payments, total)
     try:
-        return _completed(transfer.export(validate=True), payments)
+        validation.try_valid_xml(xml, SCHEMA)
     except validation.ValidationError as error:
         cause = " ".join(f"{error.__cause__.reason} at {error.__cause__.path}".split())
         raise InputError(f"These payments do not fit {SCHEMA}: {cause:.300}") from None
+    return xml
 
 
 def transfers_in(data: bytes) -> list[tuple[str, Decimal, str, str]]:
@@ -111,9 +110,15 @@ def transfers_in(data: bytes) -> list[tuple[str, Decimal, str, str]]:
     return found
 
 
-def _completed(exported: bytes, payments: Sequence[Payment]) -> bytes:
-    """The library's file, with identifiers that follow from the payments, since a bank refuses one that it has seen."""
+def _completed(exported: bytes, payments: Sequence[Payment], total: Decimal) -> bytes:
+    """The library's file, with what it has no settings for."""
     document = fromstring(exported)
+    # It writes minor units with two decimal places, whatever the currency.
+    for element, payment in zip(document.iterfind(".//{*}InstdAmt"), payments, strict=True):
+        element.text = f"{payment.amount:f}"
+    for element in document.iterfind(".//{*}CtrlSum"):
+        element.text = f"{total:f}"
+    # It draws its identifiers at random, but a bank refuses a file that it has had only if they are the same.
     identifier = sha256(" ".join(payment.idempotency_key for payment in payments).encode())[:KEY_LENGTH]
     for tag in ("MsgId", "PmtInfId"):
         document.find(f".//{{*}}{tag}").text = identifier

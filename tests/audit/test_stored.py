@@ -16,6 +16,7 @@ from tests.flower.federation import NODES, Wire, run, strategy, wrapped
 
 FIRST = Path(__file__).parent / "version_1"
 SECOND = Path(__file__).parent / "version_2"
+THIRD = Path(__file__).parent / "version_3"
 
 
 @pytest.fixture
@@ -71,6 +72,24 @@ def test_version_2_verifies_down_to_its_replies():
     drafts = Ledger(SECOND).book().drafts.values()
     statuses = {status for draft in drafts for status in draft.allocation.valuation.status.values()}
     assert statuses >= {"ok", "overlap", "repeated-rows", "clean-labels", "contrary-labels", "doubtful-labels"}
+
+
+def test_version_3_verifies_keeps_its_balances_and_takes_a_stored_signature(tmp_path, other_machine):
+    """It holds every kind of entry: a rerun, a discard, a new name and key for b, a new ledger key, and a return."""
+    folder = shutil.copytree(THIRD, tmp_path / "stored")
+    ledger = Ledger(folder / "books", folder / "successor.key")
+    assert not verify(ledger.folder, roster=folder / "roster.toml").unchecked
+    assert {name: str(x.overpaid - x.owed) for name, x in ledger.balances().items()} == {
+        "a": "50.00",
+        "basel": "-33.33",
+        "c": "-16.67",
+    }
+    ledger.approve(13, signers=[folder / "chair.signature", folder / "treasurer.key"])
+    assert {payment.idempotency_key: str(payment.amount) for payment in ledger.pay(lambda _: None)} == {
+        "962604f5c0d524b1c0e00d2656710086": "450.00",
+        "ace537e5316cd37f659925ed47072412": "333.33",
+        "fadc9ebb999b8bacb46fc22d80a1da8c": "216.67",
+    }
 
 
 def nudged(value):

@@ -69,7 +69,7 @@ def test_a_consortium_from_its_keys_to_its_bank(run, tmp_path):
     run("start books --roster r.toml --key ledger.key")
     figures.draft(Ledger("books", "ledger.key"), "2027", roster="r.toml")
     assert "--entry 2 --signer FILE --signer FILE" in run("report books --key ledger.key --entry 2 --out draft")
-    assert "500.00" in run("sign draft --key chair.key --out chair.signature")
+    assert "500.00" in run("sign draft --roster r.toml --key chair.key --out chair.signature")
     signers = "--signer chair.signature --signer treasurer.key"
     run(f"approve books --key ledger.key --entry 2 {signers} --payer fund --iban {PAYER} --date 2030-01-31 --out paid")
     assert "2030-01-31" in (tmp_path / "paid/payments.xml").read_text()
@@ -79,7 +79,8 @@ def test_a_consortium_from_its_keys_to_its_bank(run, tmp_path):
     changes = "--ledger successor.key.pub --replace b=basel.key.pub --payee c=vendor"
     run(f"roster renew r.toml --key a.key {changes} --out r2.toml")
     run("adopt books --roster r2.toml --key successor.key")
-    run("correct books --key successor.key --period 2027 --reason slip --amount a=1 --out fix")
+    text = run("correct books --key successor.key --period 2027 --reason slip --amount a=1 --out fix")
+    assert "Entry 3 approved this period already" in text
     run("discard books --key successor.key --entry 6 --reason unfounded")
     text = run("history books")
     assert all(x in text for x in ("came into force", "chair, treasurer approved", "went out in a file", "discarded"))
@@ -117,7 +118,7 @@ BAD_INPUT = {
     "start new --roster keys/a.key": "as a drdv-fl roster",
     "adopt books --roster roster-0.toml --key keys/ledger.key": "a later one is",
     "restore new --from keys": "holds no entries",
-    "sign books --key keys/treasurer.key --out new": "not the output folder",
+    "sign books --roster roster-0.toml --key keys/treasurer.key --out new": "not the output folder",
     "journal books --out roster-0.toml": "already exists",
     "history roster-0.toml": "no ledger",
     "verify books --audit nowhere": "no folder of summaries",

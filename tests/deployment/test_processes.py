@@ -108,7 +108,8 @@ def test_bagged_models_over_tls_reach_every_member_and_verify(tmp_path):
 def test_four_hospitals_over_tls_get_what_a_simulation_gives(value_directly, tmp_path, monkeypatch):
     folder, names = tmp_path / "run", ["north", "east", "south", "west"]
     subprocess.run([sys.executable, cases.ROOT / "examples" / "deployment.py", folder], check=True, timeout=PATIENCE)
-    assert "give its shares" in verify(folder / "draft", audit=folder / "ledger").checked[-1]
+    verdict = verify(folder / "paid", roster=folder / "roster.toml", audit=folder / "ledger")
+    assert not verdict.unchecked and any("give its shares" in line for line in verdict.checked)
     deployed = Ledger(folder / "ledger").allocation().valuation
     assert not deployed.rehearsal and set(deployed.status.values()) == {"ok"}
 
@@ -150,7 +151,7 @@ def test_failing_nodes_and_a_restarted_server_pay_nobody_twice(tmp_path):
         finish(federation, run, tmp_path / "first")
         first = ledger.allocation()
         assert first.valuation.status == dict.fromkeys("abd", "ok") | {"c": "no-reply"} and first.held["c"] == 250
-        ledger.approve(1, by="the treasurer")
+        ledger.approve(1, signers=[tmp_path / "a.key"])
 
         # The server is killed in the middle of a rerun, and started again.
         (tmp_path / "hold-load-2").unlink()
@@ -169,12 +170,12 @@ def test_failing_nodes_and_a_restarted_server_pay_nobody_twice(tmp_path):
 
     assert len(ledger.book().entries) == 3 and len(sent("a")) >= 3 and len(set(sent("a"))) == 1
     with pytest.raises(InputError, match="needs a reason"):
-        ledger.approve(3, by="the treasurer")
-    ledger.approve(3, by="the treasurer", reason="c has answered.")
+        ledger.approve(3, signers=[tmp_path / "a.key"])
+    ledger.approve(3, signers=[tmp_path / "a.key"], reason="c has answered.")
     second = ledger.allocation().amounts
-    assert {name: b.paid for name, b in ledger.balances().items()} == {
-        n: max(first.amounts[n], second[n]) for n in names
-    }
+    balances = ledger.balances()
+    assert {name: b.paid + b.owed - b.overpaid for name, b in balances.items()} == second
+    assert sum(b.paid for b in balances.values()) <= 1000
     assert (
         second["c"] > 0 and sum("give its shares" in x for x in verify(ledger.folder, audit=ledger.folder).checked) == 2
     )

@@ -48,8 +48,10 @@ def test_an_approver_signs_on_its_own_machine_and_for_one_draft_only(board, tmp_
     entry, signature = board.draft("2027"), tmp_path / "chair.signature"
     out = publish(board.ledger, entry, tmp_path / "draft")
     with pytest.raises(InputError, match="may not approve"):
-        sign_draft(out, key=board.key("a"), out=signature)
-    assert sign_draft(out, key=board.key("chair"), out=signature).amounts["a"] == 500
+        sign_draft(out, roster=board.roster, key=board.key("a"), out=signature)
+    assert (
+        sign_draft(out, roster=board.roster, key=board.key("chair"), out=signature).draft.allocation.amounts["a"] == 500
+    )
 
     other = board.draft("2028")
     with pytest.raises(InputError, match="signed entry 2, and not entry 3"):
@@ -67,7 +69,15 @@ def test_an_approver_signs_no_folder_that_was_changed(office, tmp_path):
     out = publish(office.ledger, office.draft("2027"), tmp_path / "draft")
     (out / "report.html").write_text("All is well.")
     with pytest.raises(VerificationError, match=r"report\.html"):
-        sign_draft(out, key=office.key("treasurer"), out=tmp_path / "signature")
+        sign_draft(out, roster=office.roster, key=office.key("treasurer"), out=tmp_path / "signature")
+
+
+def test_an_approver_signs_no_draft_with_payees_that_its_own_roster_lacks(office, tmp_path):
+    own = office.roster
+    office.renew(payees={"b": "vendor 7"})
+    out = publish(office.ledger, office.draft("2027"), tmp_path / "draft")
+    with pytest.raises(InputError, match="is another"):
+        sign_draft(out, roster=own, key=office.key("treasurer"), out=tmp_path / "signature")
 
 
 def test_an_approver_that_was_replaced_stays_out_even_under_the_old_roster(office):

@@ -96,13 +96,18 @@ def test_a_restored_backup_is_noticed_by_any_one_witness_and_made_whole(office, 
 def test_an_approver_does_not_sign_a_ledger_that_went_another_way(office, tmp_path, other_machine):
     backup = shutil.copytree(office.ledger.folder, tmp_path / "backup")
     key = office.key("treasurer")
-    sign_draft(publish(office.ledger, office.draft("2027"), tmp_path / "first"), key=key, out=tmp_path / "one")
+    sign_draft(
+        publish(office.ledger, office.draft("2027"), tmp_path / "first"),
+        roster=office.roster,
+        key=key,
+        out=tmp_path / "one",
+    )
     put_back(backup, office.ledger)
     shutil.rmtree(f"{office.key('ledger')}.seen")
     other_machine()
     second = publish(office.ledger, office.draft("2027", {"a": 1, "b": 1, "c": 8}), tmp_path / "second")
     with pytest.raises(VerificationError, match="not the one that was signed before"):
-        sign_draft(second, key=key, out=tmp_path / "two")
+        sign_draft(second, roster=office.roster, key=key, out=tmp_path / "two")
     with pytest.raises(VerificationError, match="Nothing was restored"):
         office.ledger.restore(tmp_path / "first")
 

@@ -11,6 +11,8 @@ import iso4217
 import pytest
 
 from drdv_fl import InputError, Ledger, RewardPolicy, create_key, publish, renew_roster, verify
+from drdv_fl.identity.keys import PrivateKey
+from drdv_fl.ledger.entries import Entry
 from drdv_fl.rewards import money
 from tests import figures
 from tests.office import IBANS
@@ -79,3 +81,12 @@ def test_a_currency_that_is_withdrawn_or_loses_its_cents_changes_nothing(upgrade
     entry = upgraded.correct("2030", reason="paid back", returned={"a": "0.50"})
     out = publish(upgraded, upgraded.approve(entry, signers=[folder / "a.key"]), folder / "out")
     assert not verify(out, roster=folder / "new.toml").unchecked and str(upgraded.balances()["a"].overpaid) == "199.50"
+
+
+def test_its_key_cannot_dress_an_old_approval_as_a_signed_one(folder):
+    path = folder / "books/entries/000008.json"
+    entry, _ = Entry.read(path)
+    forged = entry.model_copy(update={"event": entry.event.model_copy(update={"signatures": {"a": "00"}})})
+    path.write_bytes(forged.sign(PrivateKey.load(folder / "books/ledger.key")))
+    with pytest.raises(InputError, match=r"entry 8 .*did not have"):
+        verify(folder / "books")

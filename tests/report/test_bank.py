@@ -22,11 +22,14 @@ def schema():
     return xmlschema.XMLSchema(str(files("sepaxml") / "schemas/pain.001.001.09.xsd"))
 
 
-@pytest.mark.parametrize(("currency", "payer"), [("EUR", FUND), ("CHF", Payer("The fund", PAYER, "abna nl 2a"))])
-def test_the_transfer_meets_the_schema_and_holds_the_payments(office, tmp_path, schema, currency, payer):
+@pytest.mark.parametrize(
+    ("budget", "currency", "payer"),
+    [("1000.01", "EUR", FUND), ("1000", "ISK", Payer("The fund", PAYER, "abna nl 2a")), ("1000.001", "KWD", FUND)],
+)
+def test_the_transfer_meets_the_schema_and_holds_the_payments(office, tmp_path, schema, budget, currency, payer):
     name = "Zürich </Nm> & co"
     office.renew(replace={"b": office.new_key(name, "new")})
-    entry = office.draft("<2027>", {"a": 1, name: 1, "c": 1}, policy=RewardPolicy("1000.01", currency))
+    entry = office.draft("<2027>", {"a": 1, name: 1, "c": 1}, policy=RewardPolicy(budget, currency))
     approval = office.approve(entry)
     out = publish(office.ledger, approval, tmp_path / "out", payer=payer)
     document = schema.to_dict(str(out / "payments.xml"))["CstmrCdtTrfInitn"]
@@ -37,7 +40,7 @@ def test_the_transfer_meets_the_schema_and_holds_the_payments(office, tmp_path, 
     ]
     assert found == [(x.idempotency_key, {"@Ccy": currency, "$": x.amount}, x.payee) for x in office.ledger.payments()]
     assert batch["CdtTrfTxInf"][0]["Cdtr"]["Nm"] == "Zurich </Nm> & co" and batch["DbtrAcct"]["Id"]["IBAN"] == PAYER
-    assert str(document["GrpHdr"]["CtrlSum"]) == "1000.01" and ("PmtTpInf" in batch) == (currency == "EUR")
+    assert str(document["GrpHdr"]["CtrlSum"]) == budget and ("PmtTpInf" in batch) == (currency == "EUR")
     assert batch["ReqdExctnDt"]["Dt"] == str(payer.date or datetime.date.today())
     assert not (out / "payments.csv").exists() and not verify(out, roster=office.roster).unchecked
 
@@ -65,7 +68,6 @@ def test_the_key_holder_cannot_sign_a_transfer_to_another_account(office, tmp_pa
     ("payees", "policy", "message"),
     [
         ({"b": "vendor 7"}, figures.POLICY, "payee of 'b'"),
-        ({}, RewardPolicy(1000, "JPY"), "two decimal places"),
         ({}, RewardPolicy("9" * 18, "EUR"), r"do not fit pain\.001"),
     ],
 )

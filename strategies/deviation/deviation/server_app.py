@@ -13,6 +13,7 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     config = context.run_config
+    ledger = str(config["ledger"])
     strategy = drdv_fl.DRDVStrategy(
         FedAvg(),
         rewards=str(config["policy"]) or drdv_fl.RewardPolicy(str(config["budget"]), str(config["currency"])),
@@ -21,7 +22,7 @@ def main(grid: Grid, context: Context) -> None:
         seed=int(config["seed"]),
         period=str(config["period"]),
         out=str(config["out"]) or f"payouts-{context.run_id}",
-        ledger=str(config["ledger"]) or None,
+        ledger=drdv_fl.Ledger(ledger, str(config["ledger-key"]) or None) if ledger else None,
         notes=["The hospitals are simulated: scikit-learn's breast cancer set was dealt to them at random."],
     )
     strategy.start(grid, ArrayRecord(Net().state_dict()), num_rounds=int(config["num-server-rounds"]))
