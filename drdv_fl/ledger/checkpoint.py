@@ -3,7 +3,6 @@
 It is only a cache. If it is missing, damaged or out of date, every entry is read and checked. `verify` never reads it.
 """
 
-import json
 import os
 from contextlib import suppress
 from functools import partial
@@ -21,6 +20,8 @@ from drdv_fl.storage.files import write_new
 
 CHECKPOINT = "checkpoint.json"
 
+Marks = dict[str, str]  # the `mark_of` each entry's file, by its name
+
 
 class Checkpoint(Signed):
     """A `State` as JSON, and the `_stamp` of the files that it was computed from. A change to `State` is a version."""
@@ -30,34 +31,45 @@ class Checkpoint(Signed):
     state: str
 
 
-def open_book(folder: Path) -> Book:
-    """The book of the ledger in `folder`. Only the entries that its checkpoint does not cover are checked again."""
+def file_marks(entries: Path) -> Marks:
+    """The marks of the files in a folder of entries."""
+    if not entries.is_dir():
+        return {}
+    with os.scandir(entries) as files:
+        return {file.name: mark_of(file.stat()) for file in files if not file.name.startswith(".")}
+
+
+def mark_of(file: os.stat_result) -> str:
+    """A file's size and times, which any change to it alters."""
+    return f"{file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}"
+
+
+def open_book(folder: Path, marks: Marks) -> Book:
+    """The book of the ledger in `folder`, whose entries have these `marks`.
+
+    Only the entries that its checkpoint does not cover are checked again.
+    """
     entries = folder / ENTRIES
     book = Book()
-    with suppress(ValueError, OSError):
+    with suppress(ValueError):
         checkpoint, _ = Checkpoint.read(folder / CHECKPOINT)
-        state = State.model_validate_json(checkpoint.state)
-        noted = Book(state, partial(read_entry, entries))
+        noted = Book(State.model_validate_json(checkpoint.state), partial(read_entry, entries))
         is_current = checkpoint.version == Checkpoint.model_fields["version"].default
         is_own = checkpoint.signer.signing_key == noted.signer.signing_key
-        if is_current and is_own and checkpoint.stamp == _stamp(entries, len(noted)):
+        if is_current and is_own and checkpoint.stamp == _stamp(marks, len(noted)):
             book = noted
     return read_chain(entries, book)
 
 
-def save_checkpoint(folder: Path, book: Book, key: PrivateKey) -> None:
-    """Note the state of `book`. The caller holds the ledger's lock. A failure costs only time."""
+def save_checkpoint(folder: Path, book: Book, marks: Marks, key: PrivateKey) -> None:
+    """Note the state of `book`. `marks` are from before its entries were checked. A failure costs only time."""
     with suppress(InputError, OSError):
-        stamp = _stamp(folder / ENTRIES, len(book))
-        checkpoint = Checkpoint(signer=key.public().identity(), stamp=stamp, state=book.state.model_dump_json())
+        state = book.state.model_dump_json()
+        checkpoint = Checkpoint(signer=key.public().identity(), stamp=_stamp(marks, len(book)), state=state)
         (folder / CHECKPOINT).unlink(missing_ok=True)
         write_new(folder / CHECKPOINT, checkpoint.sign(key))
 
 
-def _stamp(entries: Path, count: int) -> str:
-    """A hash of the sizes and times of the first `count` entries' files, which any change to one of them alters."""
-    names = set(map(entry_name, range(1, count + 1)))
-    with os.scandir(entries) as files:
-        found = {file.name: file.stat() for file in files if file.name in names}
-    marks = {name: (file.st_size, file.st_mtime_ns, file.st_ctime_ns) for name, file in found.items()}
-    return sha256(json.dumps(marks, sort_keys=True).encode())
+def _stamp(marks: Marks, count: int) -> str:
+    """A hash of the marks of the first `count` entries."""
+    return sha256(",".join(marks.get(entry_name(number), "") for number in range(1, count + 1)).encode())

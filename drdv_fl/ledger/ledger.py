@@ -16,7 +16,7 @@ from drdv_fl.ledger.accounts import Balance
 from drdv_fl.ledger.approvers import by_approver, load_signer
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.chain import COPY, ENTRIES, SUMMARIES, entry_name, last_number, read_chain, summary_path
-from drdv_fl.ledger.checkpoint import open_book
+from drdv_fl.ledger.checkpoint import file_marks, open_book
 from drdv_fl.ledger.corrections import correction
 from drdv_fl.ledger.custody import key_file, load_key
 from drdv_fl.ledger.drafts import Draft
@@ -294,7 +294,7 @@ class Ledger:
     def written(self) -> Book:
         """The book of a ledger that must have entries. Unlike `book`, it checks again only those that have changed."""
         self._check_exists()
-        return open_book(self.folder)
+        return open_book(self.folder, file_marks(self.folder / ENTRIES))
 
     def writing(
         self, roster: Roster | None = None, approvers: Sequence[PathLike] = ()

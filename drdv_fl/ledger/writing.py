@@ -13,7 +13,7 @@ from drdv_fl.identity.keys import PrivateKey
 from drdv_fl.identity.roster import Roster
 from drdv_fl.ledger.book import Book
 from drdv_fl.ledger.chain import ENTRIES, entry_name
-from drdv_fl.ledger.checkpoint import open_book, save_checkpoint
+from drdv_fl.ledger.checkpoint import Marks, file_marks, mark_of, open_book, save_checkpoint
 from drdv_fl.ledger.custody import keep_key, key_file, load_key
 from drdv_fl.ledger.entries import Entry, Event
 from drdv_fl.ledger.witnesses import Witnesses
@@ -28,6 +28,7 @@ class Writer:
 
     folder: Path
     book: Book
+    marks: Marks
     key: PrivateKey
     key_file: Path
     witnesses: Witnesses
@@ -35,14 +36,15 @@ class Writer:
     @classmethod
     def of(cls, folder: Path, key: Path | None, roster: Roster | None, approvers: Sequence[PathLike] = ()) -> "Writer":
         """Check all that must hold before an entry is added. The parameters are those of `writing`."""
-        book = open_book(folder)
+        marks = file_marks(folder / ENTRIES)
+        book = open_book(folder, marks)
         in_force = book.roster_after(roster)
         path = key_file(folder, key, book, in_force)
         witnesses = Witnesses(book, [path, *approvers], roster)
         witnesses.check_ledger(folder)
         witnesses.check_writable()
         own_key = load_key(path, book.signing_key(in_force), is_named=key is not None)
-        return cls(folder, book, own_key, path, witnesses)
+        return cls(folder, book, marks, own_key, path, witnesses)
 
     def append(self, event: Event) -> int:
         """Write `event` as the next entry, and return its number. Raises InputError if it may not come next."""
@@ -54,13 +56,15 @@ class Writer:
         self.book.add(entry, digest)
         keep_key(self.key, self.key_file)
         (self.folder / ENTRIES).mkdir(exist_ok=True)
+        path = self.folder / ENTRIES / entry_name(number)
         try:
-            write_new(self.folder / ENTRIES / entry_name(number), data)
+            write_new(path, data)
         except FileExistsError:
             # The lock rules this out, but for a file system whose locks do not reach other machines.
             raise InputError(f"Another program has just written entry {number}. Try again.") from None
         self.witnesses.follow(self.folder / ENTRIES)
-        save_checkpoint(self.folder, self.book, self.key)
+        self.marks[path.name] = mark_of(path.stat())
+        save_checkpoint(self.folder, self.book, self.marks, self.key)
         return number
 
 
