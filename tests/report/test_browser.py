@@ -27,14 +27,15 @@ def browser():
 
 @pytest.fixture(scope="module", params=[3, 100])
 def outputs(request, tmp_path_factory):
-    """The fifth period's approval, and its amounts."""
+    """The approval of the fifth period's rerun, which leaves some overpaid and some owed, and its amounts."""
     root, generator = tmp_path_factory.mktemp("report"), np.random.default_rng(0)
     names = [*NAMES, *(f"Hospital {number}" for number in range(100))][: request.param]
     ledger, policy = Ledger(root / "ledger"), RewardPolicy(12_500_000, "EUR", base_fee=1000, cap="45%")
-    for period in range(2023, 2028):
+    for period in [*range(2023, 2028), 2027]:
         weights = dict(zip(names, generator.uniform(1, 3, len(names)).tolist(), strict=True))
         kinds = {"overlap": names[:2], "absent": names[7:9], "doubtful": names[5:6]}
-        entry = ledger.approve(figures.draft(ledger, str(period), weights, policy, **kinds), by="<b>finance</b>")
+        draft = figures.draft(ledger, str(period), weights, policy, **kinds)
+        entry = ledger.approve(draft, by="<b>finance</b>", reason="new data")
     return publish(ledger, entry, root / "out"), ledger.allocation().amounts
 
 
@@ -60,10 +61,11 @@ def test_the_report_shows_every_name_as_text_with_its_amount(page, outputs):
         "rows => rows.map(row => [row.cells[1].firstChild.data.trim(), row.cells[4].innerText])"
     )
     assert dict(rows) == {name: f"{amount:,}" for name, amount in amounts.items()}
-    assert page.locator("script").count() == 0 and "APPROVED by <b>finance</b>" in page.inner_text(".stamp")
+    assert page.locator("script").count() == 0 and "APPROVED by <b>finance</b>" in page.inner_text(".stamp.approved")
     scored = sum(map(bool, amounts.values()))
     assert page.locator("circle").count() == scored and page.locator(".heat td").count() == min(scored, 25) ** 2
     assert page.locator("#history tbody tr").count() == len(amounts)
+    assert {text[:1] for text in page.locator("#history .flagged").all_inner_texts()} >= {"+", "-"}
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 1200), ("screen", 390), ("print", A4_TEXT_WIDTH)])
