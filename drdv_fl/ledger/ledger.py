@@ -246,7 +246,7 @@ class Ledger:
         rehearsal : bool
             A rehearsal's payments are refused without it.
         earlier : "paid", "unpaid" or None
-            Whether the files of the approvals of release 0.3.1 and before were paid. The error says when it is needed.
+            Whether the files of the approvals of release 0.4.0 and before were paid. The error says when it is needed.
         """
         if earlier not in (None, *get_args(Earlier)):
             raise InputError(f"earlier must be 'paid' or 'unpaid', got {earlier!r:.40}.")
