@@ -70,6 +70,7 @@ class DRDVStrategy(Strategy):
         A new folder for the report, the payouts, the statements and a copy of the ledger.
     ledger : path, Ledger or None
         Where the draft and the signed summaries are recorded. By default beside `out`, with "-ledger" added.
+        A consortium has one. If its roster names the ledger's key, pass `Ledger(folder, key=)`.
     summaries : paths
         Signed summaries that sites handed over as files. They are valued together with the live parties.
     every : int or None
@@ -152,8 +153,8 @@ class DRDVStrategy(Strategy):
         """
         run = self._run
         timeout = kwargs.get("timeout", args[1] if len(args) > 1 else TIMEOUT)
-        folder = None if self.out is None else prepare_folder(self.out)
         run.prepare()
+        folder = None if self.out is None else prepare_folder(self.out)
         self._log_settings()
         exchange = self._exchange()
         self._await_nodes(grid, offline=len(exchange.signed) if isinstance(exchange, Gathering) else 0)
