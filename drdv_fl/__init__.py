@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from drdv_fl.features.kernels import ReluNTK as ReluNTK
     from drdv_fl.features.ntk import ntk as ntk
     from drdv_fl.features.pinning import weights_hash as weights_hash
+    from drdv_fl.features.stand_ins import FeatureMap as FeatureMap
     from drdv_fl.flower.client import contribute as contribute
     from drdv_fl.flower.data_oob import DataOOBStrategy as DataOOBStrategy
     from drdv_fl.flower.grid import InProcessGrid as InProcessGrid
+    from drdv_fl.flower.server import reward as reward
     from drdv_fl.flower.strategy import DRDVStrategy as DRDVStrategy
     from drdv_fl.identity.building import create_roster as create_roster
     from drdv_fl.identity.building import renew_roster as renew_roster
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from drdv_fl.ledger.payments import Payment as Payment
     from drdv_fl.methods.bagged.learners.bag import Bag as Bag
     from drdv_fl.methods.bagged.learners.union import Union as Union
+    from drdv_fl.pipeline.candidate import try_candidate as try_candidate
     from drdv_fl.pipeline.from_files import allocate_files as allocate_files
     from drdv_fl.pipeline.in_memory import value_bagged as value_bagged
     from drdv_fl.pipeline.in_memory import value_parties as value_parties
@@ -60,6 +63,7 @@ _HOMES = {
     "Curve": "rows.curves",
     "DRDVStrategy": "flower.strategy",
     "DataOOBStrategy": "flower.data_oob",
+    "FeatureMap": "features.stand_ins",
     "InProcessGrid": "flower.grid",
     "InputError": "definitions.errors",
     "Ledger": "ledger.ledger",
@@ -89,11 +93,13 @@ _HOMES = {
     "publish": "report.folder",
     "removal_curve": "rows.curves",
     "renew_roster": "identity.building",
+    "reward": "flower.server",
     "row_deviation": "rows.from_model",
     "select_rows": "rows.selection",
     "sign_draft": "audit.signing",
     "split_table": "stress.splits",
     "stress_test": "stress.runner",
+    "try_candidate": "pipeline.candidate",
     "uniqueness": "rows.uniqueness",
     "value_bagged": "pipeline.in_memory",
     "value_parties": "pipeline.in_memory",

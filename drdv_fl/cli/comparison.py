@@ -10,10 +10,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from drdv_fl.report.folder import write_files
+from drdv_fl.report.manifest import COMPARISON
 from drdv_fl.report.spreadsheet import csv_text
 from drdv_fl.simulation.comparison import Comparison, Interval
 
-COMPARISON = "comparison.csv"
 FIGURES = ("alone", "federated", "pooled", "gain")
 
 

@@ -10,12 +10,13 @@ from typing import Annotated
 
 import typer
 
-from drdv_fl.cli import accounts, members, offline, rehearsals, tables, upkeep
+from drdv_fl.cli import accounts, members, offline, rehearsals, starting, tables, upkeep
 
 # A traceback with local variables would print patients' rows.
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(rehearsals.app)
 app.add_typer(tables.app)
+app.add_typer(starting.app)
 app.add_typer(members.app)
 app.add_typer(offline.app)
 app.add_typer(accounts.app)

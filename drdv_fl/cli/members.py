@@ -71,7 +71,7 @@ def build(
             approvers=approver or (),
             quorum=quorum,
             shared_payees=shared_payee or (),
-            weights=_pinned(pin),
+            weights=pinned(pin),
             patients=_agreed(patients),
         )
     show(out)
@@ -109,7 +109,7 @@ def renew(
             quorum=quorum,
             payees=by_name(payee, "--payee", "NAME=TEXT"),
             shared_payees=shared_payee or (),
-            weights=_pinned(pin),
+            weights=pinned(pin),
             patients=_agreed(patients),
         )
     show(out)
@@ -144,11 +144,17 @@ def _agreed(options: list[str] | None) -> dict[str, int]:
     return {name: int(number) for name, number in numbers.items()}
 
 
-def _pinned(model: str | None) -> str | None:
+def pinned(model: str | None) -> str | None:
     """The hash of the weights of the model that --pin names, if it names one."""
     if model is None:
         return None
     from drdv_fl.cli.user_code import imported
     from drdv_fl.features.pinning import weights_hash
 
-    return weights_hash(imported(model))
+    found = imported(model)
+    try:
+        return weights_hash(found)
+    except InputError:
+        raise
+    except Exception as error:  # a user's factory can raise anything
+        raise InputError(f"Cannot make the model {model!r} ({type(error).__name__}: {error}).") from error

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+from drdv_fl.cli.comparison import show_comparison
 from drdv_fl.cli.progress import only_errors, plain_console, stages
 from drdv_fl.cli.show import show_entry
 from drdv_fl.ledger.ledger import ledger_for
 from drdv_fl.methods.registry import MethodName
-from drdv_fl.report.folder import prepare_folder
+from drdv_fl.report.reruns import prepare_run_folder, set_draft_aside
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.simulation.consortium import Consortium
-from drdv_fl.simulation.rehearsal import rehearse
+from drdv_fl.simulation.rehearsal import compare_models, rehearse
 
 
 def run_rehearsal(
@@ -30,7 +31,7 @@ def run_rehearsal(
     The keyword arguments are the options of `drdv-fl simulate`.
     """
     book = ledger_for(out, ledger, key)
-    folder = prepare_folder(out)
+    folder = prepare_run_folder(out)
     notes = [*consortium.notes, f"Seed: {seed}."]
     console = plain_console(consortium.notes)
 
@@ -56,4 +57,8 @@ def run_rehearsal(
         console.print(f"FedAvg's training loss was {losses[0]:.3f} in round 1 and {losses[-1]:.3f} in round {rounds}.")
     # The strategy only logs a failure to record. Trying again here raises it.
     entry = result.entry or book.record(result.allocation, notes=notes, sources=result.sources)
+    set_draft_aside(folder)
+    if consortium.holdout:
+        comparisons = compare_models(consortium, result, method=method, seed=seed, rounds=rounds)
+        show_comparison(console, comparisons, consortium.labels.metric, len(consortium.parties), folder)
     show_entry(book, entry, folder)

@@ -1,7 +1,7 @@
 """Showing a ledger's entries in a terminal, and writing their outputs."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,12 +21,12 @@ from drdv_fl.storage.files import check_new, write_new
 
 
 @contextmanager
-def output_folder(out: Path) -> Iterator[Path]:
+def output_folder(out: Path, prepare: Callable[[Path], Path] = prepare_folder) -> Iterator[Path]:
     """Check, before anything is recorded, that outputs can be written to `out`. A failure leaves no new folder."""
     path = out.expanduser().absolute()
     new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
     try:
-        yield prepare_folder(out)
+        yield prepare(out)
     except (InputError, OSError):
         for folder in new_folders:
             with suppress(OSError):

@@ -33,7 +33,8 @@ from drdv_fl.methods.scorer import Scorer
 from drdv_fl.numerics.arrays import Device, resolve_device
 from drdv_fl.pipeline.run import Run
 from drdv_fl.report.content import REHEARSAL, evidence_statement, lines, reserve_statements
-from drdv_fl.report.folder import prepare_folder, publish
+from drdv_fl.report.folder import publish
+from drdv_fl.report.reruns import prepare_run_folder, set_draft_aside
 from drdv_fl.rewards.allocation import Allocation
 from drdv_fl.rewards.policy import RewardPolicy
 from drdv_fl.rule.valuation import Valuation
@@ -154,7 +155,7 @@ class DRDVStrategy(Strategy):
         run = self._run
         timeout = kwargs.get("timeout", args[1] if len(args) > 1 else TIMEOUT)
         run.prepare()
-        folder = None if self.out is None else prepare_folder(self.out)
+        folder = None if self.out is None else prepare_run_folder(self.out)
         self._log_settings()
         exchange = self._exchange()
         self._await_nodes(grid, offline=len(exchange.signed) if isinstance(exchange, Gathering) else 0)
@@ -215,6 +216,7 @@ class DRDVStrategy(Strategy):
             result.entry = self._run.record(result.allocation, assessment.hashes, self.notes)
             log(INFO, "Entry %d in %s is a draft until a person approves it.", result.entry, self.ledger.folder)
             if folder is not None:
+                set_draft_aside(folder)
                 log(INFO, "Wrote the payouts to %s", publish(self.ledger, result.entry, folder))
         except Exception as error:
             retry = "publish(ledger, result.entry, out)" if result.entry else "ledger.record(result.allocation, ...)"

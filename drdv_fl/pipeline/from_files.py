@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from drdv_fl.definitions.errors import InputError
 from drdv_fl.definitions.limits import COALITIONS, checked_name
@@ -34,6 +35,26 @@ def allocate_files(
     The files are the sites' summaries or, under Data-OOB, their judgements. A member without one is absent. The other
     arguments are as in `DRDVStrategy`.
     """
+    run, collection = read_files(
+        summaries, roster, rewards, period, ledger, seed=seed, coalitions=coalitions, device=device
+    )
+    run.prepare()
+    allocation = run.allocate(run.value(collection.replies()))
+    return run.record(allocation, {0: collection.kept(run.keep)})
+
+
+def read_files(
+    summaries: Iterable[PathLike],
+    roster: PathLike,
+    rewards: RewardPolicy | PathLike,
+    period: str,
+    ledger: Ledger | None,
+    *,
+    seed: int,
+    coalitions: int = COALITIONS,
+    device: Device,
+) -> tuple[Run, Collection[Any]]:
+    """The run that the arguments of `allocate_files` describe, and the replies in its files."""
     paths = list(summaries)
     if not paths:
         raise InputError("A valuation needs the files of at least two parties, got none.")
@@ -42,9 +63,7 @@ def allocate_files(
     run = Run(scorer, policy, checked_name(period, "period"), Roster.load(roster), ledger)
     collection = Collection(run.occasion, run.roster, scorer.method.reply)
     collection.add_files(paths)
-    run.prepare()
-    allocation = run.allocate(run.value(collection.replies()))
-    return run.record(allocation, {0: collection.kept(run.keep)})
+    return run, collection
 
 
 def _method_of(path: PathLike) -> Method:

@@ -51,6 +51,7 @@ class Line:
     if_equal: Decimal
     if_by_rows: Decimal
     patients: int
+    next_gain: float | None
 
 
 def lines(allocation: Allocation) -> list[Line]:
@@ -90,6 +91,7 @@ def lines(allocation: Allocation) -> list[Line]:
             if_equal=policy.amount(pot * bool(valuation.rows[name]) // valued_count),
             if_by_rows=policy.amount(pot * valuation.patients[name] // total_patients),
             patients=valuation.patients[name],
+            next_gain=valuation.next_gain.get(name),
         )
         for name in sorted(allocation.amounts, key=lambda name: (-allocation.amounts[name], name))
     ]
@@ -174,6 +176,23 @@ def balance_statements(snapshot: Snapshot | None) -> list[str]:
         if balance.owed:
             statements.append(f"{name} is owed {balance.owed:,}, to be paid as overpayments are set off or returned.")
     return statements
+
+
+def drge_change(gain: float) -> str:
+    """Words that complete "These patients would ..."."""
+    return f"{'lower' if gain >= 0 else 'raise'} the DRGE by about {abs(gain):.2g}"
+
+
+def outlook_statements(allocation: Allocation) -> list[str]:
+    """A sentence on where more patients would help most and least, if that is known."""
+    gains = allocation.valuation.next_gain
+    if len(gains) < 2:
+        return []
+    least, *_, most = sorted(gains, key=gains.__getitem__)
+    return [
+        f"At a rough estimate, 100 more patients would help most at {most}, where they would "
+        f"{drge_change(gains[most])}, and least at {least}, where they would {drge_change(gains[least])}."
+    ]
 
 
 def lacking_statements(allocation: Allocation) -> list[str]:

@@ -18,6 +18,7 @@ POLICY = "policy.toml"
 PUBLIC_KEY = "ledger.pub"
 MANIFEST = "manifest.json"
 STATEMENTS = "statements"
+COMPARISON = "comparison.csv"  # of a simulation, and not signed
 NAMES = (PAYOUTS, REPORT, PAYMENTS, TRANSFER, JOURNAL, FIGURES, POLICY, PUBLIC_KEY, MANIFEST, STATEMENTS, COPY)
 
 

@@ -15,6 +15,7 @@ from drdv_fl.report.content import (
     evidence_statement,
     lacking_statements,
     lines,
+    outlook_statements,
     pay_follows,
     reserve_statements,
     stamps,
@@ -33,7 +34,7 @@ def report_html(allocation: Allocation, notes: Sequence[str], snapshot: Snapshot
         reserves=reserve_statements(allocation),
         scatter=charts.scatter(context["lines"]),
         heat=charts.heat_map(context["lines"], allocation.valuation),
-        notes=[*notes, *lacking_statements(allocation)],
+        notes=[*notes, *lacking_statements(allocation), *outlook_statements(allocation)],
     )
 
 

@@ -12,9 +12,11 @@ from drdv_fl.ledger.entries import Adopted, Approved, Discarded, Entry, Sent
 from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.report.content import (
     balance_statements,
+    drge_change,
     evidence_statement,
     lacking_statements,
     lines,
+    outlook_statements,
     reserve_statements,
     stamps,
 )
@@ -26,7 +28,7 @@ def terminal_report(allocation: Allocation, snapshot: Snapshot | None = None) ->
     reasons = {line.status: line.reason for line in lines(allocation) if line.reason}
     legend = [Text.assemble((status, "yellow"), f": {reason}") for status, reason in reasons.items()]
     statements = [*lacking_statements(allocation), *reserve_statements(allocation), *balance_statements(snapshot)]
-    statements.append(evidence_statement(allocation))
+    statements += [evidence_statement(allocation), *outlook_statements(allocation)]
     return Group(_amounts_table(allocation, snapshot), *legend, *map(Text, statements), *_stamps(allocation, snapshot))
 
 
@@ -59,6 +61,24 @@ def comparison(recorded: Allocation, other: Allocation) -> Group:
     if recorded.policy.currency == other.policy.currency:
         figures["Change"] = [f"{new - old:+,}" for old, new in zip(before, after, strict=True)]
     return Group(_table([*names, "(reserve)"], figures), *_stamps(other, None))
+
+
+def candidate_report(candidate: str, without: Allocation, joined: Allocation) -> Group:
+    """A table of the amounts `without` a candidate and once it has `joined`, and what its patients would add."""
+    listed = lines(joined)
+    before = [without.amounts.get(line.party, without.policy.amount(0)) for line in listed] + [without.reserve]
+    after = [line.amount for line in listed] + [joined.reserve]
+    figures = {
+        f"Without ({joined.policy.currency})": [f"{amount:,}" for amount in before],
+        f"With ({joined.policy.currency})": [f"{amount:,}" for amount in after],
+        "Change": [f"{new - old:+,}" for old, new in zip(before, after, strict=True)],
+    }
+    statuses = [*(Text(line.status) for line in listed), Text()]
+    table = _table([*(line.party for line in listed), "(reserve)"], figures, statuses)
+    statements = [joined.valuation.reasons[candidate], *reserve_statements(joined)]
+    if (gain := joined.valuation.last_gain.get(candidate)) is not None:
+        statements.append(f"The patients of {candidate} would {drge_change(gain)}. That is a rough estimate.")
+    return Group(table, *map(Text, filter(None, statements)), Text("TRIAL: nothing was recorded.", style="bold"))
 
 
 def history(book: Book) -> Group:

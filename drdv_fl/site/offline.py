@@ -31,7 +31,7 @@ def reply_file(
     list of str
         All that the reply holds, in words.
     """
-    member, occasion = _member(site, period)
+    member, occasion = member_for(site, period)
     assert member.logbook  # as outside any rehearsal
     if out:
         check_new(out)
@@ -65,7 +65,7 @@ def reply_file(
 
 def shared_model_file(site: Site, period: str, method: Method, relayed: Sequence[Path], out: Path) -> None:
     """Write the model that is made of the `relayed` files to `out`."""
-    member, occasion = _member(site, period)
+    member, occasion = member_for(site, period)
     assert member.logbook
     check_new(out)
     member.logbook.prepare()
@@ -73,7 +73,8 @@ def shared_model_file(site: Site, period: str, method: Method, relayed: Sequence
     write_new(out, model.to_bytes(), 0o600)
 
 
-def _member(site: Site, period: str) -> tuple[Member, Occasion]:
+def member_for(site: Site, period: str) -> tuple[Member, Occasion]:
+    """The site as a member, and what it would sign for in `period`."""
     if site.policy is None:
         raise InputError("The site file names no policy. A reply is signed for one, so the site needs its copy.")
     # A site may decline the server's requests in order to answer this way.

@@ -37,7 +37,13 @@ def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
     The data is on the disk before a hard link gives it its name. So a crash or a full disk leaves no part of a file,
     and of two writers exactly one succeeds.
     """
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    hidden = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    draft = hidden
+    private = not mode & 0o077
+    if private:
+        # Windows ignores a file's mode. But it keeps such a folder to its owner, and a file made there stays so.
+        hidden.mkdir(0o700)
+        draft = hidden / "draft"
     try:
         # `tempfile` would ignore `mode` and the umask.
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
@@ -47,6 +53,8 @@ def write_new(path: Path, data: bytes, mode: int = 0o666) -> None:
         os.link(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+        if private:
+            hidden.rmdir()
     _sync_folder(path.parent)
 
 

@@ -106,7 +106,10 @@ class Noisy(nn.Linear):
     ("model", "cause"),
     [
         (partial(Noisy, 5, 3), "training=self.training"),
-        (lambda: nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3, track_running_stats=False)), "statistics of its batch"),
+        (
+            lambda: nn.Sequential(nn.Linear(5, 3), nn.BatchNorm1d(3, track_running_stats=False)),
+            "statistics of its batch",
+        ),
     ],
 )
 def test_a_model_without_an_output_for_a_row_is_refused_with_the_cause(model, cause):

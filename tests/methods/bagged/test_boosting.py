@@ -48,7 +48,10 @@ def test_boosters_value_parties_out_of_bag(model):
 
 @pytest.mark.parametrize(
     ("model", "cause"),
-    [({"objective": "rank:ndcg"}, "objective 'rank:ndcg'"), (BalancedRandomForestClassifier(5), "copies of one patient")],
+    [
+        ({"objective": "rank:ndcg"}, "objective 'rank:ndcg'"),
+        (BalancedRandomForestClassifier(5), "copies of one patient"),
+    ],
 )
 def test_what_cannot_travel_is_refused_with_the_cause(model, cause):
     with pytest.raises(InputError, match=cause):
