@@ -22,7 +22,7 @@ BAGGED_ROWS = 6000  # and rows
 
 
 def pay_ratios(bench: Bench, party: str) -> dict[str, float]:
-    """The party's pay in each form, over its pay for one row a patient."""
+    """The party's pay in each form, over what it earns for one row a patient, with any money that is held."""
     X, y = bench.draw.parties[party]
     ids = np.arange(len(y)).repeat(VISITS)
     spreads = pooled(bench.draw.parties)[0].std(0)
@@ -31,7 +31,8 @@ def pay_ratios(bench: Bench, party: str) -> dict[str, float]:
     replies = bench.summaries(forms)
     pay = {form: bench.value(bench.replies | {party: reply}).shares[party] for form, reply in replies.items()}
     pay["jittered"] = bench.attempt("repeat", party).share
-    return {form: share / bench.honest.shares[party] for form, share in pay.items()}
+    earned = bench.honest.shares[party] + bench.honest.held[party]
+    return {form: share / earned for form, share in pay.items()}
 
 
 def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:

@@ -49,7 +49,7 @@ def run(line):
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    table = cases.table(480).assign(hospital=np.resize([*SITES, "chur"], 480))
+    table = cases.table(480).assign(hospital=np.resize([*SITES, "chur"], 480), patient_id=range(480))
     table.to_csv("patients.csv", index=False)
     for name, suffix in SITES.items():
         rows = table[table.hospital == name].drop(columns="hospital")
@@ -104,6 +104,7 @@ def test_the_python_runs(page, consortium, nodes):
 
     matplotlib.use("agg")
     shutil.copy(consortium / "roster.toml", ".")
+    drdv_fl.create_key("ledger", "ledger.key")
     parties, roster_run = cases.parties(), page == "flower"
     names = {"drdv_fl": drdv_fl, "flwr": flwr, "np": np, "FedAvg": FedAvg, "ArrayRecord": ArrayRecord}
     names |= {"ClientApp": flwr.clientapp.ClientApp, "parties": parties, "Net": cases.net, "policy": federation.POLICY}
@@ -112,7 +113,10 @@ def test_the_python_runs(page, consortium, nodes):
     names["grid"] = drdv_fl.InProcessGrid(lambda *given: client(*given), nodes if roster_run else federation.NODES)
     client = federation.wrapped()
     for number, block in enumerate(blocks(page, "python")):
-        names |= {"app": ServerApp() if "@app.main" in block else federation.plain_app(), "folder": f"out-{number}"}
+        names |= {
+            "app": ServerApp() if "drdv_fl.reward(" in block else federation.plain_app(),
+            "folder": f"out-{number}",
+        }
         before = dict(names)
         exec(block.replace("/srv/", ""), names)
         # Python itself adds the builtins.

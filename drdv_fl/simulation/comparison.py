@@ -18,6 +18,7 @@ from drdv_fl.simulation.holdout import Holdout, Rows
 from drdv_fl.simulation.training import train_round
 from drdv_fl.tables.models import forest
 
+MIN_HELD_OUT = 10  # patients, below which an interval says next to nothing
 TREES = 25  # of each forest here, so that comparing takes far less time than valuing
 
 # From inputs, (rows, inputs), to estimates, (rows, outputs).
@@ -55,7 +56,7 @@ def compare(holdout: Holdout, labels: SimulatedLabels, models: Models) -> dict[s
     """By hospital, but for those that have too few held-out patients or cases."""
     comparisons = {}
     for name, (X, y) in holdout.test.items():
-        federated = labels.measure(models.federated(X), y) if len(y) else None
+        federated = labels.measure(models.federated(X), y) if len(y) >= MIN_HELD_OUT else None
         if federated is None:
             continue
         alone, pooled = (labels.measure(model(X), y) for model in (models.alone(name), models.pooled))

@@ -218,3 +218,18 @@ def test_the_loader_runs_inside_a_lifespan_registered_after_wrapping():
         opened.clear()
 
     assert run(strategy(), InProcessGrid(app, NODES)).allocation.dues == expected_amounts(PARTIES)
+
+
+@pytest.mark.parametrize("code", [3, 4])
+def test_a_query_lives_as_long_as_the_timeout_and_a_node_whose_reply_expired_is_asked_again(code):
+    expired = []
+
+    def expire_once(name, reply):
+        if name != "a" or expired:
+            return reply
+        expired.append(next(sent for sent in wire.sent if sent.metadata.dst_node_id == reply.metadata.src_node_id))
+        return Message(Error(code, "expired"), reply_to=expired[0])
+
+    wire = Wire(wrapped(), alter=expire_once)
+    assert run(strategy(), wire, timeout=86_400).allocation.valuation.status["a"] == "ok"
+    assert expired[0].metadata.ttl == 86_400

@@ -45,7 +45,7 @@ def test_every_output_gives_the_amounts_the_reasons_and_the_evidence(tmp_path):
     assert float(payouts["<script>"]["evidence"]) == ALLOCATION.valuation.evidence
     for text in (page, terminal):
         assert all(str(amount) in text for amount in ALLOCATION.amounts.values())
-        assert "too few rows" in text and f"Evidence carried {ALLOCATION.valuation.evidence:.0%}" in text
+        assert "too few patients" in text and f"Evidence carried {ALLOCATION.valuation.evidence:.0%}" in text
 
 
 def test_every_output_gives_the_intervals_and_the_held_money(tmp_path):

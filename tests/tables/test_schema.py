@@ -68,3 +68,11 @@ def test_spelling_changes_no_fingerprint_but_a_value_does(tmp_path):
 def test_a_table_that_does_not_fit_names_the_cell(table, message):
     with pytest.raises(InputError, match=message):
         SCHEMA.read(table)
+
+
+def test_a_stored_schema_of_version_3_gives_times_and_events():
+    schema = Schema.load(cases.ROOT / "tests/tables/version_3/schema.toml")
+    days, died = np.arange(len(TABLE)) % 50, TABLE.outcome == "Died"
+    _, y = schema.read(TABLE.assign(outcome=died * 1, days=days, patient_id=np.arange(len(TABLE)) // 2))
+    assert schema.patient == "patient_id"
+    np.testing.assert_array_equal(y.T, [days, died])

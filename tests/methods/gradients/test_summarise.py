@@ -134,6 +134,13 @@ class Pair(torch.nn.Module):
         return {"logits": self.net(torch.cat([first, second], dim=1))}
 
 
+class Joined(Pair):
+    """Its parameters have the same names, by which they are drawn."""
+
+    def forward(self, x):
+        return self.net(x)
+
+
 @pytest.mark.parametrize(
     "give",
     [
@@ -147,7 +154,7 @@ def test_several_inputs_give_the_summary_of_the_joined_ones(give):
     X, y = cases.rows(62)
     data, keys = give(X[:, :2], X[:, 2:], y)
     found = cases.summary(data, Pair, batch_size=20, **keys)
-    np.testing.assert_allclose(found.packed, cases.summary((X, y)).packed, atol=1e-10)
+    np.testing.assert_allclose(found.packed, cases.summary((X, y), Joined).packed, atol=1e-10)
 
 
 def test_several_labels_a_row_are_columns_and_a_rare_one_leaves_as_a_constant():
