@@ -2,10 +2,13 @@
 
 import importlib
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
 import tomllib
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -161,6 +164,8 @@ def test_failing_nodes_and_a_restarted_server_pay_nobody_twice(tmp_path):
         wait_for(tmp_path / "at-training")
         for name in list(federation.processes):
             federation.kill(name)
+        with suppress(ProcessLookupError):  # the ServerApp is in a group of its own, and may outlive the SuperLink
+            os.kill(int((tmp_path / "at-training").read_text()), signal.SIGKILL)
         assert len(ledger.book().entries) == 2
         (tmp_path / "hold-training").unlink()
         federation.start_link()

@@ -1,6 +1,7 @@
 """Nodes and the server mark their progress with files in `folder`, and wait there while a test holds them."""
 
 import json
+import os
 import resource
 import time
 from functools import partial
@@ -22,7 +23,7 @@ from hospitals.recording import Recording
 
 def reach(context, point):
     folder = Path(context.run_config["folder"])
-    (folder / f"at-{point}").touch()
+    (folder / f"at-{point}").write_text(str(os.getpid()))
     while (folder / f"hold-{point}").exists():
         time.sleep(0.2)
 
