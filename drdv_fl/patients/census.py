@@ -10,7 +10,7 @@ from drdv_fl.definitions.limits import MIN_CLASS_ROWS
 from drdv_fl.patients.batches import Batch
 from drdv_fl.patients.equal_rows import ColumnSample, copies_beyond_chance
 from drdv_fl.patients.hashing import Hashes, combined, input_hashes
-from drdv_fl.patients.near_rows import Sketches, parts_that_count
+from drdv_fl.patients.near_rows import Sketches, only_codes, parts_that_count
 
 Floats = NDArray[np.float64]
 
@@ -117,6 +117,8 @@ class Census:
             self._patients += batch.patients.tobytes()
             return
         self._sample.add(batch.rows, inputs)
+        if only_codes(batch.rows):
+            self._sketches = None
         if self._sketches is not None:
             self._sketches.add(batch.rows)
 

@@ -37,6 +37,11 @@ MAX_MIXED = 0.25  # the part of a group's clumps that may hold another label
 NOTICEABLE = 0.97  # a count from a sample is too rough to take off any less than this leaves
 
 
+def only_codes(rows: Inputs) -> bool:
+    """Whether the inputs are all indices, such as tokens, and masks. Two of those are equal or not, but never near."""
+    return all(tensor.dtype in (torch.int32, torch.int64, torch.bool) for tensor in rows.tensors)
+
+
 class Sketches:
     """Each row in `SKETCH` numbers of two bytes. A wider one is projected at random, which roughly keeps distances."""
 

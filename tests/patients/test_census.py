@@ -144,3 +144,13 @@ def test_even_repeats_of_a_coarse_table_count_once(jitter):
     assert weights(X, y).sum() == 300
     repeated = X.repeat(3, 0) + jitter * generator.normal(size=(900, 8))
     assert weights(repeated, y.repeat(3)).sum() == pytest.approx(300)
+
+
+def test_notes_from_a_few_templates_are_different_patients_though_their_tokens_have_close_numbers():
+    generator = np.random.default_rng(0)
+    templates = generator.integers(30_000, size=(8, 20))
+    chosen = generator.integers(8, size=200)
+    tokens = templates[chosen]
+    tokens[:, 3] = 2000 + np.arange(200)
+    assert weights(tokens, chosen % 2).sum() == 200
+    assert weights(tokens.repeat(3, 0), chosen.repeat(3) % 2).sum() == pytest.approx(200)
