@@ -15,6 +15,8 @@ from drdv_fl.methods.bagged.learners.bag import CODED, check_weighted_bags, last
 from drdv_fl.rows.fitted_rows import check_fitted_rows
 from drdv_fl.rows.learners import as_array, decoded, learner_inputs, path_lengths, predict, take
 
+ENOUGH_BAGS = 10  # with fewer, many rows are in every bag by chance alone, and their NaN says so
+
 Score = Callable[[NDArray[Any], NDArray[Any]], Any]
 
 THREADS_FROM_ROWS = 10_000  # joblib looks for results only every 10 ms
@@ -91,7 +93,7 @@ def data_oob(model: Any, X: Any, y: Any = None, *, score: Score | None = None, r
             "No row is out of bag: every learner was fitted on all of them. Fit the model with bootstrap=True, or "
             "with max_samples below the number of rows."
         )
-    if classifies and labels.ndim == 1:
+    if classifies and labels.ndim == 1 and getattr(model, "n_estimators", 0) >= ENOUGH_BAGS:
         check_weighted_bags(model, labels, counts > 0)
     values = np.divide(totals, counts, out=np.full(rows, np.nan), where=counts > 0)
     return (values, counts) if return_counts else values

@@ -13,7 +13,6 @@ from drdv_fl.definitions.errors import InputError
 
 # Their learners predict a class's position in the model's `classes_`.
 CODED = (ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier, ensemble.BaggingClassifier)
-ENOUGH_BAGS = 10  # for 99% of the rows to be left out of one, if all weigh the same
 MIN_MISSED = 0.9  # of a class's rows that are ever out of bag, as a part of the figure for the best class
 
 
@@ -103,8 +102,6 @@ def check_weighted_bags(model: Any, classes: NDArray[Any], missed: NDArray[np.bo
     Recent releases of scikit-learn draw the bags by the weights.
     """
     if getattr(model, "class_weight", None) is None and getattr(model, "_sample_weight", None) is None:
-        return
-    if len(model.estimators_) < ENOUGH_BAGS:
         return
     codes = np.unique(classes, return_inverse=True)[1]
     parts = np.bincount(codes, missed) / np.bincount(codes)
