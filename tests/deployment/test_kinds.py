@@ -64,7 +64,7 @@ def assert_paid_by_patients():
     assert not verify("office/draft", roster="north/roster.toml", audit="office/books").unchecked
 
 
-@pytest.mark.parametrize("kind", ["server_fn", "SecAgg+", "FedXgbBagging", "FedXgbCyclic"])
+@pytest.mark.parametrize("kind", ["server_fn", "FeatureMap", "SecAgg+", "FedXgbBagging", "FedXgbCyclic"])
 def test_it_is_paid_and_trains_the_same_model_as_without_the_plugin(apps, nodes, kind):
     client, server, *_ = apps.KINDS[kind]
     alone = trained(server(), client(), nodes, kind)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 
@@ -9,10 +10,12 @@ import drdv_fl
 from kinds import training
 
 LINEAR = {"model": training.linear_model, "data": training.rows}
+MAPPED = {"model": drdv_fl.FeatureMap(np.tanh), "data": training.rows}
 BOOSTED = {"model": training.PARAMETERS, "data": training.matrices}
 # The plain client, the plain server, the arguments of `contribute`, and the method.
 KINDS = {
     "server_fn": (training.linear_client, training.server_of_components, LINEAR, "deviation"),
+    "FeatureMap": (training.linear_client, training.server_of_components, MAPPED, "deviation"),
     "SecAgg+": (partial(training.linear_client, True), training.secure_server, LINEAR, "deviation"),
     **{
         name: (partial(training.boosting_client, bagging), partial(training.boosting_server, name), BOOSTED, "data-oob")
