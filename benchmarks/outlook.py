@@ -6,7 +6,6 @@ The model is the rule's own, a ridge regression on the leading axes of the gradi
 patients that no party brought.
 """
 
-import argparse
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pandas as pd
 import torch
 from consortia import Data
 from payout_tables import show
+from payouts import data_parser
 from torch import Tensor
 
 from drdv_fl import value_parties
@@ -106,11 +106,7 @@ def consortia(folder: Path, seed: int) -> dict[str, list[Rows]]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="the folder of public data sets")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--draws", type=int, default=20)
-    options = parser.parse_args()
+    options = data_parser(__doc__, draws=20).parse_args()
     seeds = range(1000 * options.seed, 1000 * options.seed + options.draws)
     rows = {}
     for name, hospitals in consortia(options.folder, options.seed).items():

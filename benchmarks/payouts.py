@@ -89,14 +89,20 @@ def measure(folder: Path, seed: int, name: str, turn: int, draws: int) -> dict:
     return record
 
 
-def run_all(
-    measure: Callable[..., dict], description: str | None, *, draws: int = 4, only: Collection[str] = ("",)
-) -> list[dict]:
-    """Every draw of the consortia that the command line names. `draws` and `only` are its defaults."""
+def data_parser(description: str | None, draws: int) -> argparse.ArgumentParser:
+    """The options of every benchmark that draws consortia from the public data. `draws` is the default."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder of public data sets")
     parser.add_argument("--seed", type=int, default=1, help="the rule's constants were chosen on seed 0")
     parser.add_argument("--draws", type=int, default=draws)
+    return parser
+
+
+def run_all(
+    measure: Callable[..., dict], description: str | None, *, draws: int = 4, only: Collection[str] = ("",)
+) -> list[dict]:
+    """Every draw of the consortia that the command line names. `draws` and `only` are its defaults."""
+    parser = data_parser(description, draws)
     parser.add_argument("--only", nargs="+", default=only, help="the consortia whose names hold one of these")
     parser.add_argument("--save", type=Path, help="a file for every measurement, as JSON")
     options = parser.parse_args()

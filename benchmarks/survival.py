@@ -3,14 +3,13 @@
 python benchmarks/survival.py FOLDER [--seed N] [--draws N]
 """
 
-import argparse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from consortia import STROKE, encoded
 from payout_tables import show
-from payouts import network_for
+from payouts import data_parser, network_for
 
 from drdv_fl import natural_sites, split_table, stress_test
 from drdv_fl.stress.population import Population
@@ -49,11 +48,7 @@ def figures(model: object, patients: Population, seed: int, draws: int) -> dict[
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="the folder of public data sets")
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--draws", type=int, default=4)
-    options = parser.parse_args()
+    options = data_parser(__doc__, draws=4).parse_args()
     rows = {
         f"{name}, {method}": figures(model, patients, options.seed, options.draws)
         for name, patients in consortia(options.folder, options.seed).items()

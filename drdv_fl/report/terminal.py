@@ -1,6 +1,7 @@
 """Allocations and ledgers for the terminal. Users' text goes in as `Text`, which Rich does not read as markup."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 
 from rich import box
 from rich.console import Group
@@ -59,7 +60,7 @@ def comparison(recorded: Allocation, other: Allocation) -> Group:
         f"What if ({other.policy.currency})": [f"{amount:,}" for amount in after],
     }
     if recorded.policy.currency == other.policy.currency:
-        figures["Change"] = [f"{new - old:+,}" for old, new in zip(before, after, strict=True)]
+        figures["Change"] = _changes(before, after)
     return Group(_table([*names, "(reserve)"], figures), *_stamps(other, None))
 
 
@@ -71,7 +72,7 @@ def candidate_report(candidate: str, without: Allocation, joined: Allocation) ->
     figures = {
         f"Without ({joined.policy.currency})": [f"{amount:,}" for amount in before],
         f"With ({joined.policy.currency})": [f"{amount:,}" for amount in after],
-        "Change": [f"{new - old:+,}" for old, new in zip(before, after, strict=True)],
+        "Change": _changes(before, after),
     }
     statuses = [*(Text(line.status) for line in listed), Text()]
     table = _table([*(line.party for line in listed), "(reserve)"], figures, statuses)
@@ -79,6 +80,10 @@ def candidate_report(candidate: str, without: Allocation, joined: Allocation) ->
     if (gain := joined.valuation.last_gain.get(candidate)) is not None:
         statements.append(f"The patients of {candidate} would {drge_change(gain)}. That is a rough estimate.")
     return Group(table, *map(Text, filter(None, statements)), Text("TRIAL: nothing was recorded.", style="bold"))
+
+
+def _changes(before: Iterable[Decimal], after: Iterable[Decimal]) -> list[str]:
+    return [f"{new - old:+,}" for old, new in zip(before, after, strict=True)]
 
 
 def history(book: Book) -> Group:
