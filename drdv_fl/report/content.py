@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from drdv_fl.definitions.limits import NEXT_PATIENTS
 from drdv_fl.ledger.snapshot import Snapshot
 from drdv_fl.methods.registry import words_for
 from drdv_fl.rewards.allocation import Allocation
@@ -190,7 +191,7 @@ def outlook_statements(allocation: Allocation) -> list[str]:
         return []
     least, *_, most = sorted(gains, key=gains.__getitem__)
     return [
-        f"At a rough estimate, 100 more patients would help most at {most}, where they would "
+        f"At a rough estimate, {NEXT_PATIENTS} more patients would help most at {most}, where they would "
         f"{drge_change(gains[most])}, and least at {least}, where they would {drge_change(gains[least])}."
     ]
 
